@@ -1,0 +1,177 @@
+"""A real GlusterFS server in a lab: one glusterd, and a process for each brick."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from lab.machine import wait_for
+from lab.namespace import SERVER, Lab
+
+Kind = Literal["replica3", "arbiter", "sharded", "plain"]
+
+_LAYOUTS: dict[Kind, list[str]] = {
+    "replica3": ["replica", "3"],
+    "arbiter": ["replica", "3", "arbiter", "1"],
+    "sharded": ["replica", "3"],
+    "plain": [],
+}
+
+
+class GlusterCluster:
+    """glusterd on the lab's SERVER address. A lab has room for one."""
+
+    host = SERVER
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.volumes: list[GlusterVolume] = []
+
+    def __enter__(self) -> Self:
+        # The option groups of `volume set NAME group GROUP`, which the lab's mount has hidden.
+        shutil.copytree("/var/lib/glusterd/groups", self.lab.path("/var/lib/glusterd/groups"),
+                        dirs_exist_ok=True)
+        self.lab.path("/var/log/glusterfs").mkdir(exist_ok=True)
+        self.start_glusterd()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for volume in self.volumes:
+            volume.unmount()
+        self.kill_glusterd()
+        # glusterd detaches its bricks and its healer, and leaves only these files to find them.
+        for pid_file in self.lab.path("/run/gluster").rglob("*.pid"):
+            self.lab.run(["kill", "-KILL", pid_file.read_text().strip()], check=False)
+
+    def start_glusterd(self) -> None:
+        self._glusterd = self.lab.spawn([
+            "glusterd", "--no-daemon",
+            f"--xlator-option=management.transport.socket.bind-address={self.host}"])
+        wait_for("glusterd", lambda: self.lab.path("/run/glusterd.socket").exists()
+                 and self.lab.run(["gluster", "volume", "list"], check=False).returncode == 0)
+
+    def kill_glusterd(self) -> None:
+        """Takes the volfile server away. Bricks and connected clients carry on."""
+        self._glusterd.kill()
+        self._glusterd.wait()
+
+    def gluster(self, *arguments: str) -> str:
+        return self.lab.run(["gluster", "--mode=script", *arguments]).stdout
+
+    def create_volume(self, name: str, kind: Kind = "replica3", *,
+                      options: Mapping[str, str] | None = None,
+                      brick_size: int | None = None) -> "GlusterVolume":
+        """Starts a volume with Gluster's default options, but for `options` and sharding.
+
+        With `brick_size`, each brick is a file system of that many bytes, which can fill up.
+        """
+        volume = GlusterVolume(self, name, kind)
+        for brick in volume.bricks:
+            brick.parent.mkdir(parents=True)
+            if brick_size is not None:
+                self._mount_small_disk(brick.parent, brick_size)
+        # Without `force`, Gluster refuses replicas that share a host.
+        self.gluster("volume", "create", name, *_LAYOUTS[kind],
+                     *(f"{self.host}:{brick}" for brick in volume.bricks), "force")
+        if kind == "sharded":
+            volume.set("features.shard", "on")
+        for option, value in (options or {}).items():
+            volume.set(option, value)
+        volume.start_bricks()
+        self.volumes.append(volume)
+        return volume
+
+    def _mount_small_disk(self, folder: Path, size: int) -> None:
+        image = folder.with_suffix(".ext4")
+        self.lab.run(["truncate", f"--size={size}", image])
+        self.lab.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-I512", image])
+        self.lab.run(["mount", "-o", "loop", image, folder])
+
+
+class GlusterVolume:
+    """A started volume. `bricks` are paths in the lab; Lab.path() reaches them from outside."""
+
+    def __init__(self, cluster: GlusterCluster, name: str, kind: Kind) -> None:
+        self.cluster = cluster
+        self.lab = cluster.lab
+        self.name = name
+        self.kind = kind
+        self._folder = self.lab.scratch / "gluster" / name
+        self.bricks = [self._folder / f"disk{index}" / "brick"
+                       for index in range(1 if kind == "plain" else 3)]
+        self.data_bricks = self.bricks[:2] if kind == "arbiter" else self.bricks
+        self._mounted = False
+
+    def address(self, path: str, hosts: Sequence[str] = (SERVER,)) -> str:
+        """Lungate's address of a file."""
+        return f"gluster/{self.name}@{'+'.join(hosts)}/{quote(path)}"
+
+    def stock_address(self, path: str) -> str:
+        """handler_glfs's address of a file."""
+        return f"glfs/{self.name}@{self.cluster.host}/{path}"
+
+    def set(self, option: str, value: str) -> None:
+        self.cluster.gluster("volume", "set", self.name, option, value)
+
+    def mount(self) -> Path:
+        """Mounts the volume through FUSE, once, and returns the mount's path in the lab."""
+        folder = self._folder / "mount"
+        if not self._mounted:
+            folder.mkdir(exist_ok=True)
+            self.lab.run(["glusterfs", f"--volfile-server={self.cluster.host}",
+                          f"--volfile-id={self.name}", "--attribute-timeout=0",
+                          "--entry-timeout=0", folder])
+            self._mounted = True
+        return folder
+
+    def unmount(self) -> None:
+        if self._mounted:
+            self.lab.run(["umount", "--lazy", self._folder / "mount"])
+            self._mounted = False
+
+    def create_file(self, path: str, size: int) -> None:
+        """Makes a sparse file, or gives an existing one this size."""
+        file = self.mount() / path
+        self.lab.run(["mkdir", "-p", file.parent])
+        self.lab.run(["truncate", f"--size={size}", file])
+
+    def pieces(self, brick: Path, path: str) -> list[Path]:
+        """The files in which a brick keeps `path`, for the caller to read: itself, then shards."""
+        first = self.lab.path(brick / path)
+        gfid = uuid.UUID(bytes=os.getxattr(first, "trusted.gfid"))
+        shards = self.lab.path(brick / ".shard").glob(f"{gfid}.*")
+        return [first, *sorted(shards, key=lambda shard: int(shard.suffix[1:]))]
+
+    def brick_pid(self, index: int) -> int | None:
+        """The brick's pid in the lab, if it is online."""
+        status = ElementTree.fromstring(
+            self.cluster.gluster("volume", "status", self.name, "--xml"))
+        for node in status.iter("node"):
+            if node.findtext("path") == str(self.bricks[index]) and node.findtext("status") == "1":
+                return int(node.findtext("pid", ""))
+        return None
+
+    def kill_brick(self, index: int) -> None:
+        self.lab.run(["kill", "-KILL", wait_for("a live brick", lambda: self.brick_pid(index))])
+        wait_for("the brick to go offline", lambda: self.brick_pid(index) is None)
+
+    def start_bricks(self) -> None:
+        """Starts every brick that is down."""
+        self.cluster.gluster("volume", "start", self.name, "force")
+        wait_for(f"the bricks of {self.name}",
+                 lambda: all(map(self.brick_pid, range(len(self.bricks)))))
+
+    def restart_brick(self, index: int) -> None:
+        self.kill_brick(index)
+        self.start_bricks()
+
+    def heal_backlog(self) -> int | None:
+        """How many entries await healing, or None while a brick cannot be asked."""
+        info = ElementTree.fromstring(
+            self.cluster.gluster("volume", "heal", self.name, "info", "--xml"))
+        counts = [count.text or "" for count in info.iter("numberOfEntries")]
+        return sum(map(int, counts)) if counts and all(map(str.isdigit, counts)) else None

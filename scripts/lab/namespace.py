@@ -1,0 +1,188 @@
+"""The lab itself: a scratch folder, and namespaces that end when their owner does."""
+
+import ctypes
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, Self
+
+from lab import paths
+from lab.machine import PATH, Argv, LabError, Machine, Result, command_line
+
+BRIDGE = "br0"
+# Storage servers listen here.
+SERVER = "192.0.2.1"
+# Three ways for a server to be down: it resets connections, fails ARP, or swallows packets.
+REFUSING = "192.0.2.2"
+UNASSIGNED = "192.0.2.3"
+SILENT = "192.0.2.4"
+NOBODYS_MAC = "02:00:00:00:00:04"
+
+# Where servers and tools write whatever they are told. The lab sees folders in scratch instead.
+PRIVATE_FOLDERS = ("/var/log", "/var/lib/glusterd", "/var/lib/ceph", "/etc/ceph",
+                   "/etc/rtslib-fb-target")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Lab(Machine):
+    """PID, mount and network namespaces, with a bridge on 192.0.2.0/24 and no way out.
+
+    The namespaces' init reads a pipe from this process. However this process ends, the pipe
+    closes, init exits, and the kernel kills the rest and drops the mounts and the network.
+    Scratch is removed on exit, unless LUNGATE_KEEP is set or `keep` has become true.
+    """
+
+    def __init__(self) -> None:
+        self.keep = bool(os.environ.get("LUNGATE_KEEP"))
+        self._children: list[subprocess.Popen[Any]] = []
+        self._host_numbers = itertools.count(11)
+
+    def __enter__(self) -> Self:
+        if os.geteuid() != 0:
+            raise LabError("the lab makes namespaces, which needs root")
+        with ExitStack() as stack:
+            self.scratch = Path(tempfile.mkdtemp(prefix="lungate-", dir=paths.SCRATCH))
+            stack.callback(self._remove_scratch)
+            self._start_init(stack)
+            self._make_mounts()
+            self._make_network()
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def spawn(self, argv: Argv, *, env: Mapping[str, str] | None = None, log: Path | None = None,
+              pass_fds: Sequence[int] = ()) -> subprocess.Popen[Any]:
+        with open(log or self.default_log(argv), "ab") as output:
+            return self.popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=output,
+                              stderr=subprocess.STDOUT, pass_fds=pass_fds)
+
+    def popen(self, argv: Argv, *, env: Mapping[str, str] | None = None,
+              host_network: bool = False, **options: Any) -> subprocess.Popen[Any]:
+        """subprocess.Popen in the lab. Its pid, signals and status are the command's own."""
+        enter = ["nsenter", f"--target={self._init_pid}", "--mount", "--ipc",
+                 *([] if host_network else ["--net"]), "env", f"--chdir={self.scratch}"]
+        # nsenter would fork to enter a PID namespace, and stand between us and the command.
+        with self._entered("pid"):
+            child = subprocess.Popen(
+                enter + command_line(argv, env), start_new_session=True,
+                env={"PATH": PATH, "HOME": str(self.scratch), "LC_ALL": "C.UTF-8"}, **options)
+        self._children.append(child)
+        return child
+
+    def path(self, path: str | Path) -> Path:
+        """The caller's way to a file under one of the lab's private mounts."""
+        return Path(f"/proc/{self._init_pid}/root{path}")
+
+    def socket(self) -> socket.socket:
+        """An unconnected TCP socket on the lab's network."""
+        with self._entered("net"):
+            return socket.socket()
+
+    def allocate_address(self) -> str:
+        return f"192.0.2.{next(self._host_numbers)}"
+
+    def connect_host(self) -> None:
+        """Gives the caller's own network a link to the bridge, which goes away with the lab."""
+        link = f"lungate{self._init_pid}"
+        for command in (
+            ["link", "add", link, "type", "veth", "peer", "host", "netns", str(self._init_pid)],
+            ["address", "add", f"{self.allocate_address()}/24", "dev", link],
+            ["link", "set", link, "up"],
+        ):
+            subprocess.run(["ip", *command], check=True, env={"PATH": PATH})
+        self.run(["ip", "link", "set", "host", "master", BRIDGE, "up"])
+
+    def _run(self, argv: list[str], input: str, timeout: float) -> Result:
+        # Files, not pipes: a command that leaves a daemon behind would hold a pipe open.
+        with _text_file(input) as stdin, _text_file() as stdout, _text_file() as stderr:
+            child = self.popen(argv, stdin=stdin, stdout=stdout, stderr=stderr)
+            try:
+                child.wait(timeout)
+            finally:
+                child.kill()
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(argv, child.returncode, stdout.read(), stderr.read())
+
+    def _start_init(self, stack: ExitStack) -> None:
+        # With SIGCHLD ignored the kernel reaps orphans, which is all else that an init must do.
+        self._unshare = subprocess.Popen(
+            ["unshare", "--pid", "--mount", "--net", "--ipc", "--fork", "--kill-child",
+             "sh", "-ec", 'read -r pid _ </proc/self/stat; mount -t proc proc /proc; echo "$pid";'
+             "exec env --ignore-signal=CHLD cat"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        stack.callback(self._stop_init)
+        assert self._unshare.stdout
+        pid = self._unshare.stdout.readline()
+        if not pid:
+            raise LabError("this machine does not allow PID, mount and network namespaces")
+        self._init_pid = int(pid)
+
+    def _stop_init(self) -> None:
+        assert self._unshare.stdin and self._unshare.stdout
+        self._unshare.stdin.close()
+        self._unshare.stdout.close()
+        # Init cannot finish exiting until we have reaped our own children in its namespace.
+        for child in self._children:
+            child.wait()
+        self._unshare.wait()
+
+    def _make_mounts(self) -> None:
+        self.run(["mount", "--no-mtab", "-t", "tmpfs", "-o", "mode=755", "run", "/run"])
+        for folder in ("/run/lock", "/run/dbus"):
+            self.path(folder).mkdir()
+        for folder in PRIVATE_FOLDERS:
+            private = self.scratch / "root" / folder.lstrip("/")
+            private.mkdir(parents=True)
+            if Path(folder).is_dir():
+                self.run(["mount", "--bind", private, folder])
+
+    def _make_network(self) -> None:
+        # A bridge with no address of its own would change it whenever a port comes or goes.
+        self.run(["ip", "-batch", "-"], input=f"""
+            link set lo up
+            link add {BRIDGE} address 02:00:00:00:00:01 type bridge
+            address add {SERVER}/24 dev {BRIDGE}
+            address add {REFUSING}/24 dev {BRIDGE}
+            link set {BRIDGE} up
+            neighbour add {SILENT} lladdr {NOBODYS_MAC} dev {BRIDGE}
+        """)
+
+    def _remove_scratch(self) -> None:
+        if self.keep:
+            print(f"The lab's logs and data are kept in {self.scratch}", file=sys.stderr)
+        else:
+            shutil.rmtree(self.scratch)
+
+    @contextmanager
+    def _entered(self, kind: str) -> Iterator[None]:
+        """Puts the calling thread's new children (pid) or new sockets (net) in the lab."""
+        with open(f"/proc/thread-self/ns/{kind}", "rb") as home, \
+                open(f"/proc/{self._init_pid}/ns/{kind}", "rb") as lab:
+            _setns(lab)
+            try:
+                yield
+            finally:
+                _setns(home)
+
+
+def _setns(namespace: IO[bytes]) -> None:
+    if _libc.setns(namespace.fileno(), 0) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), namespace.name)
+
+
+def _text_file(text: str = "") -> IO[str]:
+    file = tempfile.TemporaryFile("w+", errors="replace")
+    file.write(text)
+    file.seek(0)
+    return file
