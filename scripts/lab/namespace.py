@@ -11,12 +11,15 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Literal, Self
 
 from lab import paths
 from lab.machine import PATH, Argv, LabError, Machine, Result, command_line
 
-BRIDGE = "br0"
+# Two bridges, by name and /24 prefix, so that a gateway can lose its engine or its hosts alone.
+Network = Literal["storage", "iscsi"]
+NETWORKS: dict[Network, str] = {"storage": "192.0.2", "iscsi": "198.51.100"}
+
 # Storage servers listen here.
 SERVER = "192.0.2.1"
 # Three ways for a server to be down: it resets connections, fails ARP, or swallows packets.
@@ -33,7 +36,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Lab(Machine):
-    """PID, mount and network namespaces, with a bridge on 192.0.2.0/24 and no way out.
+    """PID, mount and network namespaces, with a bridge for each of NETWORKS and no way out.
 
     The namespaces' init reads a pipe from this process. However this process ends, the pipe
     closes, init exits, and the kernel kills the rest and drops the mounts and the network.
@@ -88,19 +91,21 @@ class Lab(Machine):
         with self._entered("net"):
             return socket.socket()
 
-    def allocate_address(self) -> str:
-        return f"192.0.2.{next(self._host_numbers)}"
+    def allocate_host_number(self) -> int:
+        """An unused last byte for an address, the same on every network."""
+        return next(self._host_numbers)
 
     def connect_host(self) -> None:
-        """Gives the caller's own network a link to the bridge, which goes away with the lab."""
+        """Gives the caller's own network a link to the servers, which goes away with the lab."""
+        address = f"{NETWORKS['storage']}.{self.allocate_host_number()}/24"
         link = f"lungate{self._init_pid}"
         for command in (
             ["link", "add", link, "type", "veth", "peer", "host", "netns", str(self._init_pid)],
-            ["address", "add", f"{self.allocate_address()}/24", "dev", link],
+            ["address", "add", address, "dev", link],
             ["link", "set", link, "up"],
         ):
             subprocess.run(["ip", *command], check=True, env={"PATH": PATH})
-        self.run(["ip", "link", "set", "host", "master", BRIDGE, "up"])
+        self.run(["ip", "link", "set", "host", "master", "storage", "up"])
 
     def _run(self, argv: list[str], input: str, timeout: float) -> Result:
         # Files, not pipes: a command that leaves a daemon behind would hold a pipe open.
@@ -148,15 +153,14 @@ class Lab(Machine):
                 self.run(["mount", "--bind", private, folder])
 
     def _make_network(self) -> None:
-        # A bridge with no address of its own would change it whenever a port comes or goes.
-        self.run(["ip", "-batch", "-"], input=f"""
-            link set lo up
-            link add {BRIDGE} address 02:00:00:00:00:01 type bridge
-            address add {SERVER}/24 dev {BRIDGE}
-            address add {REFUSING}/24 dev {BRIDGE}
-            link set {BRIDGE} up
-            neighbour add {SILENT} lladdr {NOBODYS_MAC} dev {BRIDGE}
-        """)
+        commands = ["link set lo up"]
+        for index, (bridge, prefix) in enumerate(NETWORKS.items()):
+            # A bridge with no MAC of its own would change it whenever a port comes or goes.
+            commands += [f"link add {bridge} address 02:00:00:00:{index:02x}:01 up type bridge",
+                         f"address add {prefix}.1/24 dev {bridge}"]
+        commands += [f"address add {REFUSING}/24 dev storage",
+                     f"neighbour add {SILENT} lladdr {NOBODYS_MAC} dev storage"]
+        self.run(["ip", "-batch", "-"], input="\n".join(commands))
 
     def _remove_scratch(self) -> None:
         if self.keep:
