@@ -1,0 +1,103 @@
+"""How the stock tcmu-runner is started: its handlers, its allocator, its log and its reports."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+RUNNER = Path("/usr/bin/tcmu-runner")
+TCMALLOC = "libtcmalloc_minimal.so.4"
+
+_SOURCE = Path(__file__).resolve().parents[2]
+_SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: )",
+                               re.MULTILINE)
+# The daemon and the engines' client libraries keep memory until exit, so leaks are looked for in
+# the unit tests. Their own threads are not instrumented, and would look like races.
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
+}
+
+
+def build_folder() -> Path:
+    return Path(os.environ.get("LUNGATE_BUILD", _SOURCE / "build")).resolve()
+
+
+def handler_path(subtype: str) -> Path:
+    """Find a handler: ours in the build, glfs where scripts/setup builds it, or a packaged one."""
+    name = f"handler_{subtype}.so"
+    if subtype == "lungate":
+        path, remedy = build_folder() / "lib/tcmu-runner" / name, "build it, or set LUNGATE_BUILD"
+    elif subtype == "glfs":
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        path, remedy = cache / "lungate/peers" / name, "run scripts/setup"
+    else:
+        folder = next(Path("/usr/lib").glob("*/tcmu-runner"), Path("/usr/lib/tcmu-runner"))
+        path, remedy = folder / name, "run scripts/setup"
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing: {remedy}")
+    return path
+
+
+def libraries(binary: Path) -> list[str]:
+    """Name the shared libraries that load with a binary, in the loader's order."""
+    listing = subprocess.run(["ldd", binary], check=True, capture_output=True, text=True).stdout
+    return [line.split()[0] for line in listing.splitlines()]
+
+
+def sanitizer_runtimes(handler: Path) -> list[str]:
+    """Name the runtimes that must be in a process from its start for this handler to load."""
+    return [name for name in libraries(handler) if name.startswith(("libasan.", "libtsan."))]
+
+
+class Daemon:
+    """The files and command line of one tcmu-runner, for the ring rig or a guest to run.
+
+    `handlers` are subtypes, such as "lungate" and "rbd". `folder` gets the handler links and the
+    logs, and must have the same path where the daemon runs. A sanitized handler brings its
+    runtime, which is an allocator too and so takes tcmalloc's place.
+    """
+
+    def __init__(self, folder: Path, handlers: Sequence[str] = ("lungate",), *,
+                 tcmalloc: bool = True) -> None:
+        self.folder = folder
+        self._handler_folder = folder / "handlers"
+        self._log = folder / "tcmu-runner.log"
+        self._output = folder / "output.log"
+        self._handler_folder.mkdir(parents=True)
+        paths = [handler_path(subtype) for subtype in handlers]
+        for path in paths:
+            (self._handler_folder / path.name).symlink_to(path)
+        self._log.touch()
+        self._output.touch()
+        self._sanitizers = [name for path in paths for name in sanitizer_runtimes(path)]
+        self._allocator = [TCMALLOC] if tcmalloc and not self._sanitizers else []
+
+    def argv(self, shims: Sequence[Path] = (), env: Mapping[str, str] | None = None) -> list[str]:
+        """The whole command, with its environment and output file. It execs, so keeps its pid."""
+        # A sanitizer insists on being first, and tcmalloc would hide mmap from a shim behind it.
+        preload = [*self._sanitizers, *map(str, shims), *self._allocator]
+        variables = {"LD_PRELOAD": " ".join(preload), **_SANITIZER_OPTIONS, **(env or {})}
+        return ["sh", "-c", 'exec "$@" >>"$0" 2>&1', str(self._output),
+                "env", *(f"{name}={value}" for name, value in variables.items()),
+                str(RUNNER), "--handler-path", str(self._handler_folder),
+                "--tcmu-log-dir", str(self.folder)]
+
+    def log(self) -> str:
+        """What the daemon and its handlers have logged, then its standard output and error."""
+        return "".join(path.read_text(errors="replace") for path in (self._log, self._output))
+
+    def sanitizer_report(self) -> str:
+        """Everything from the first sanitizer report on, or an empty string."""
+        output = self._output.read_text(errors="replace")
+        found = _SANITIZER_REPORT.search(output)
+        return output[found.start():] if found else ""
+
+    def check_exit(self, status: int) -> None:
+        """Raise unless the daemon's exit status and output show a clean stop."""
+        if report := self.sanitizer_report():
+            raise RuntimeError(f"a sanitizer reported in tcmu-runner:\n{report}")
+        if status != 0:
+            raise RuntimeError(f"tcmu-runner ended with status {status}:\n{self.log()}")
