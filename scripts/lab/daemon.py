@@ -1,15 +1,16 @@
 """How the stock tcmu-runner is started: its handlers, its allocator, its log and its reports."""
 
-import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lab import paths
+from lab.machine import LabError
+
 RUNNER = Path("/usr/bin/tcmu-runner")
 TCMALLOC = "libtcmalloc_minimal.so.4"
 
-_SOURCE = Path(__file__).resolve().parents[2]
 _SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: )",
                                re.MULTILINE)
 # The daemon and the engines' client libraries keep memory until exit, so leaks are looked for in
@@ -21,23 +22,18 @@ _SANITIZER_OPTIONS = {
 }
 
 
-def build_folder() -> Path:
-    return Path(os.environ.get("LUNGATE_BUILD", _SOURCE / "build")).resolve()
-
-
 def handler_path(subtype: str) -> Path:
     """Find a handler: ours in the build, glfs where scripts/setup builds it, or a packaged one."""
     name = f"handler_{subtype}.so"
     if subtype == "lungate":
-        path, remedy = build_folder() / "lib/tcmu-runner" / name, "build it, or set LUNGATE_BUILD"
+        path, remedy = paths.BUILD / "lib/tcmu-runner" / name, "build it, or set LUNGATE_BUILD"
     elif subtype == "glfs":
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        path, remedy = cache / "lungate/peers" / name, "run scripts/setup"
+        path, remedy = paths.PEERS / name, "run scripts/setup"
     else:
         folder = next(Path("/usr/lib").glob("*/tcmu-runner"), Path("/usr/lib/tcmu-runner"))
         path, remedy = folder / name, "run scripts/setup"
     if not path.is_file():
-        raise FileNotFoundError(f"{path} is missing: {remedy}")
+        raise LabError(f"{path} is missing: {remedy}")
     return path
 
 
@@ -67,12 +63,12 @@ class Daemon:
         self._log = folder / "tcmu-runner.log"
         self._output = folder / "output.log"
         self._handler_folder.mkdir(parents=True)
-        paths = [handler_path(subtype) for subtype in handlers]
-        for path in paths:
+        files = [handler_path(subtype) for subtype in handlers]
+        for path in files:
             (self._handler_folder / path.name).symlink_to(path)
         self._log.touch()
         self._output.touch()
-        self._sanitizers = [name for path in paths for name in sanitizer_runtimes(path)]
+        self._sanitizers = [name for path in files for name in sanitizer_runtimes(path)]
         self._allocator = [TCMALLOC] if tcmalloc and not self._sanitizers else []
 
     def argv(self, shims: Sequence[Path] = (), env: Mapping[str, str] | None = None) -> list[str]:
@@ -98,6 +94,6 @@ class Daemon:
     def check_exit(self, status: int) -> None:
         """Raise unless the daemon's exit status and output show a clean stop."""
         if report := self.sanitizer_report():
-            raise RuntimeError(f"a sanitizer reported in tcmu-runner:\n{report}")
+            raise LabError(f"a sanitizer reported in tcmu-runner:\n{report}")
         if status != 0:
-            raise RuntimeError(f"tcmu-runner ended with status {status}:\n{self.log()}")
+            raise LabError(f"tcmu-runner ended with status {status}:\n{self.log()}")
