@@ -37,7 +37,22 @@ set(CMAKE_INSTALL_RPATH ${LUNGATE_LIBDIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lungate)
 
-pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.66 gmodule-no-export-2.0)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.66 gio-2.0 gmodule-no-export-2.0)
+
+# libstdc++ must come first. Otherwise a C++ library that loads later, such as librbd, takes
+# `new` from tcmalloc and `free` from glibc, and the process aborts.
+add_library(lungate-allocator INTERFACE)
+if(LUNGATE_SANITIZE)
+  target_compile_definitions(lungate-allocator INTERFACE LUNGATE_SANITIZED)
+else()
+  pkg_check_modules(TCMALLOC REQUIRED libtcmalloc_minimal)
+  target_link_libraries(lungate-allocator INTERFACE
+    "-Wl,--push-state,--no-as-needed,-lstdc++,-ltcmalloc_minimal,--pop-state")
+endif()
+
+add_subdirectory(block)
+add_subdirectory(handler)
+add_subdirectory(rpm)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

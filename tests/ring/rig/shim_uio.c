@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -48,23 +49,60 @@ static int open_sibling(const char *path, const char *prefix)
     return NEXT(open)(sibling, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 }
 
-int shim_open_uio(const char *path, int flags)
+static int attach(int fd, int memory, int kick)
 {
-    int fd = NEXT(open)(path, flags);
-
-    if (fd < 0)
-        return fd;
-    int memory = open_sibling(path, "map"), kick = open_sibling(path, "kick");
     void *state = mmap(NULL, UIO_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, memory,
                        lseek(memory, -(off_t)UIO_PAGE, SEEK_END));
     if (fd >= MAX_DESCRIPTORS || kick < 0 || state == MAP_FAILED) {
-        fprintf(stderr, "ring rig: cannot set up %s: %m\n", path);
+        fprintf(stderr, "ring rig: cannot set up a UIO descriptor: %m\n");
         abort();
     }
     devices[fd].memory = memory;
     devices[fd].kick = kick;
     devices[fd].state = state;
     return fd;
+}
+
+static void detach(int fd)
+{
+    struct uio *uio = device_of(fd);
+
+    if (uio) {
+        munmap(atomic_exchange(&uio->state, NULL), UIO_PAGE);
+        close(uio->memory);
+        close(uio->kick);
+    }
+}
+
+int shim_open_uio(const char *path, int flags)
+{
+    int fd = NEXT(open)(path, flags);
+
+    return fd < 0 ? fd : attach(fd, open_sibling(path, "map"), open_sibling(path, "kick"));
+}
+
+/* Lungate moves the device to a descriptor of its own, with this call and dup3(). */
+int fcntl64(int fd, int command, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, command);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+
+    int result = NEXT(fcntl64)(fd, command, argument);
+    struct uio *uio = device_of(fd);
+
+    if (result < 0 || !uio || command != F_DUPFD_CLOEXEC)
+        return result;
+    return attach(result, fcntl(uio->memory, F_DUPFD_CLOEXEC, 0),
+                  fcntl(uio->kick, F_DUPFD_CLOEXEC, 0));
+}
+
+int dup3(int from, int to, int flags)
+{
+    detach(to);
+    return NEXT(dup3)(from, to, flags);
 }
 
 ssize_t read(int fd, void *buffer, size_t bytes)
@@ -102,12 +140,6 @@ ssize_t write(int fd, const void *buffer, size_t bytes)
 
 int close(int fd)
 {
-    struct uio *uio = device_of(fd);
-
-    if (uio) {
-        munmap(atomic_exchange(&uio->state, NULL), UIO_PAGE);
-        NEXT(close)(uio->memory);
-        NEXT(close)(uio->kick);
-    }
+    detach(fd);
     return NEXT(close)(fd);
 }

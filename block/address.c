@@ -1,0 +1,234 @@
+#include "block/address.h"
+
+#include <gio/gio.h>
+#include <string.h>
+
+#define FILE_FORM "file/PATH"
+#define GLUSTER_FORM "gluster/VOLUME@HOST[+HOST...]/PATH"
+
+const char lg_address_help[] =
+    "A volume address: " FILE_FORM " (PATH from the root, as in file/var/lib/lungate/db1.img) "
+    "or " GLUSTER_FORM ". Add ;readonly to refuse writes. "
+    "Write a colon, comma, space or other special character as a percent-escape: HOST%3A24007 "
+    "gives a port. The volume must exist, and be at least as large as the LUN.";
+
+/* What survives targetcli's parser, rtslib, the kernel and a saved configuration unchanged. */
+static const char plain_punctuation[] = "?;&*$!#=_+/.<>()~@-%[]";
+
+static int check_characters(const char *text, GError **error)
+{
+    if (strlen(text) > LG_ADDRESS_MAX)
+        return lg_fail(error, ENAMETOOLONG,
+                       "the address is too long: %zu bytes, and the kernel keeps %d; shorten the "
+                       "path or list fewer servers",
+                       strlen(text), LG_ADDRESS_MAX);
+    for (const char *c = text; *c; c++) {
+        if (g_ascii_isalnum(*c) || strchr(plain_punctuation, *c))
+            continue;
+        return lg_fail(error, EINVAL,
+                       "character %td of the address ('%c') would be lost on its way to the "
+                       "kernel; write it as %%%02X",
+                       c - text + 1, g_ascii_isprint(*c) ? *c : '?', (unsigned char)*c);
+    }
+    return 0;
+}
+
+/* Ends `text` at the first `separator`, and returns what follows it, or NULL. */
+static char *cut(char *text, char separator)
+{
+    char *rest = strchr(text, separator);
+
+    if (rest)
+        *rest++ = '\0';
+    return rest;
+}
+
+static int decode(const char *field, const char *text, char **value, GError **error)
+{
+    if (!text || !*text)
+        return lg_fail(error, EINVAL, "%s is missing", field);
+    *value = g_uri_unescape_string(text, NULL);
+    if (!*value)
+        return lg_fail(error, EINVAL, "%s has a bad percent-escape; write a percent sign as %%25",
+                       field);
+    /* Names end up in logs, D-Bus and JSON. */
+    for (const char *c = *value; *c; c++) {
+        if (g_ascii_iscntrl(*c))
+            return lg_fail(error, EINVAL, "%s holds a control character; rename it", field);
+    }
+    if (!g_utf8_validate(*value, -1, NULL))
+        return lg_fail(error, EINVAL, "%s is not UTF-8 text; rename it", field);
+    return 0;
+}
+
+static int parse_path(const char *text, char **path, GError **error)
+{
+    g_autofree char *relative = NULL;
+    int result = decode("PATH", text, &relative, error);
+
+    if (result)
+        return result;
+    if (g_str_has_suffix(relative, "/"))
+        return lg_fail(error, EINVAL, "PATH ends in a slash, and must name a file");
+    *path = g_build_filename("/", relative, NULL);
+    return 0;
+}
+
+static int parse_server(const char *text, uint16_t default_port, struct lg_server *server,
+                        GError **error)
+{
+    g_autofree char *decoded = NULL;
+    int result = decode("HOST", text, &decoded, error);
+
+    if (result)
+        return result;
+    GSocketConnectable *parsed = g_network_address_parse(decoded, default_port, NULL);
+    if (parsed) {
+        server->host = g_strdup(g_network_address_get_hostname(G_NETWORK_ADDRESS(parsed)));
+        server->port = g_network_address_get_port(G_NETWORK_ADDRESS(parsed));
+        g_object_unref(parsed);
+    }
+    if (!parsed || !*server->host || !server->port || strpbrk(server->host, "@/, "))
+        return lg_fail(error, EINVAL,
+                       "HOST '%s' is not a name or an IP address with an optional %%3APORT; join "
+                       "several with +",
+                       text);
+    return 0;
+}
+
+static int parse_servers(const char *text, uint16_t default_port, struct lg_address *address,
+                         GError **error)
+{
+    if (!text || !*text)
+        return lg_fail(error, EINVAL, "@HOST is missing");
+
+    g_auto(GStrv) hosts = g_strsplit(text, "+", -1);
+    int result = 0;
+
+    address->server_count = g_strv_length(hosts);
+    address->servers = g_new0(struct lg_server, address->server_count);
+    for (unsigned i = 0; hosts[i] && !result; i++)
+        result = parse_server(hosts[i], default_port, &address->servers[i], error);
+    return result;
+}
+
+static int parse_file(char *text, struct lg_address *address, GError **error)
+{
+    return parse_path(text, &address->path, error);
+}
+
+static int parse_gluster(char *text, struct lg_address *address, GError **error)
+{
+    char *path = cut(text, '/');
+    char *hosts = cut(text, '@');
+
+    return decode("VOLUME", text, &address->volume, error)
+               ?: parse_servers(hosts, 24007, address, error)
+               ?: parse_path(path, &address->path, error);
+}
+
+static const struct syntax {
+    const char *engine;
+    const char *form;
+    int (*parse)(char *text, struct lg_address *address, GError **error);
+} syntaxes[] = {
+    {"file", FILE_FORM, parse_file},
+    {"gluster", GLUSTER_FORM, parse_gluster},
+};
+
+static int parse_location(char *text, struct lg_address *address, GError **error)
+{
+    char *rest = cut(text, '/') ?: text + strlen(text);
+    g_autoptr(GString) forms = g_string_new(NULL);
+
+    for (const struct syntax *s = syntaxes; s < syntaxes + G_N_ELEMENTS(syntaxes); s++) {
+        g_string_append_printf(forms, "%s%s", forms->len ? " or " : "", s->form);
+        if (strcmp(text, s->engine) != 0)
+            continue;
+
+        g_autoptr(GError) cause = NULL;
+
+        address->engine = s->engine;
+        if (s->parse(rest, address, &cause))
+            return lg_fail(error, EINVAL, "%s; the form is %s", cause->message, s->form);
+        return 0;
+    }
+    return lg_fail(error, EINVAL, "unknown engine '%s'; use %s", text, forms->str);
+}
+
+static int parse_readonly(const char *value, struct lg_address *address, GError **error)
+{
+    if (value)
+        return lg_fail(error, EINVAL, "option readonly takes no value; write ;readonly alone");
+    address->readonly = true;
+    return 0;
+}
+
+static int refuse_runner_timeout(const char *value G_GNUC_UNUSED,
+                                 struct lg_address *address G_GNUC_UNUSED, GError **error)
+{
+    return lg_fail(error, EINVAL,
+                   "option tcmur_cmd_time_out does not apply, since Lungate keeps its own "
+                   "deadlines; remove it");
+}
+
+static const struct option {
+    const char *name;
+    int (*parse)(const char *value, struct lg_address *address, GError **error);
+} options[] = {
+    {"readonly", parse_readonly},
+    {"tcmur_cmd_time_out", refuse_runner_timeout},
+};
+
+static int parse_option(char *text, unsigned *seen, struct lg_address *address, GError **error)
+{
+    const char *value = cut(text, '=');
+    g_autoptr(GString) known = g_string_new(NULL);
+
+    for (unsigned i = 0; i < G_N_ELEMENTS(options); i++) {
+        const struct option *option = &options[i];
+
+        if (option->parse != refuse_runner_timeout)
+            g_string_append_printf(known, " ;%s", option->name);
+        if (strcmp(text, option->name) != 0)
+            continue;
+        if (*seen & 1U << i)
+            return lg_fail(error, EINVAL, "option %s is given twice; keep one", text);
+        *seen |= 1U << i;
+        return option->parse(value, address, error);
+    }
+    return lg_fail(error, EINVAL, "unknown option '%s'; a %s address takes%s", text,
+                   address->engine, known->str);
+}
+
+struct lg_address *lg_address_parse(const char *text, GError **error)
+{
+    if (check_characters(text, error))
+        return NULL;
+
+    g_autoptr(lg_address) address = g_new0(struct lg_address, 1);
+    g_autofree char *copy = g_strdup(text);
+    char *rest = cut(copy, ';');
+    unsigned seen = 0;
+
+    address->location = g_strdup(copy);
+    if (parse_location(copy, address, error))
+        return NULL;
+    for (char *option = rest; option; option = rest) {
+        rest = cut(option, ';');
+        if (*option && parse_option(option, &seen, address, error))
+            return NULL;
+    }
+    return g_steal_pointer(&address);
+}
+
+void lg_address_free(struct lg_address *address)
+{
+    for (unsigned i = 0; i < address->server_count; i++)
+        g_free(address->servers[i].host);
+    g_free(address->servers);
+    g_free(address->location);
+    g_free(address->path);
+    g_free(address->volume);
+    g_free(address);
+}

@@ -1,0 +1,36 @@
+/* Volume addresses, as people type them. Syntax only: nothing here touches a volume. Any thread. */
+#pragma once
+
+#include "block/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The kernel cuts "lungate/ADDRESS" at 255 bytes; one fewer shows that nothing was cut. */
+#define LG_ADDRESS_MAX 246
+
+struct lg_server {
+    char *host;
+    uint16_t port;
+};
+
+/* Immutable once parsed, with percent-escapes decoded. Fields that an engine lacks are NULL. */
+struct lg_address {
+    const char *engine;
+    char *location; /* as typed, without the options: for messages */
+    char *path;     /* file, gluster: absolute */
+    char *volume;   /* gluster */
+    struct lg_server *servers;
+    unsigned server_count;
+    bool readonly;
+};
+
+/* One paragraph for people, with every form and option. */
+extern const char lg_address_help[];
+
+/* NULL if it is malformed; the error then names the field and the fix. */
+struct lg_address *lg_address_parse(const char *text, GError **error);
+void lg_address_free(struct lg_address *address);
+
+typedef struct lg_address lg_address;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(lg_address, lg_address_free)

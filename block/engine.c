@@ -1,0 +1,38 @@
+#include "block/engine.h"
+
+#include <dlfcn.h>
+#include <gmodule.h>
+#include <string.h>
+
+/* Modules sit beside this library, in a build tree and when installed. */
+static char *module_path(const char *name)
+{
+    Dl_info library;
+
+    dladdr((void *)module_path, &library);
+
+    g_autofree char *folder = g_path_get_dirname(library.dli_fname);
+
+    return g_strdup_printf("%s/engine_%s.so", folder, name);
+}
+
+const struct lg_engine *lg_engine_load(const char *name, GError **error)
+{
+    g_autofree char *path = module_path(name);
+    GModule *module = g_module_open(path, G_MODULE_BIND_LOCAL);
+    const struct lg_engine *engine;
+
+    if (!module || !g_module_symbol(module, "lg_engine_module", (void **)&engine)) {
+        lg_fail(error, ENOPKG, "the %s engine's module is not installed or cannot load: %s", name,
+                g_module_error());
+        return NULL;
+    }
+    g_module_make_resident(module);
+    if (strcmp(engine->version, LG_ENGINE_VERSION) != 0) {
+        lg_fail(error, ENOPKG,
+                "the %s engine's module is from Lungate %s, but %s is running; restart it", name,
+                engine->version, LG_ENGINE_VERSION);
+        return NULL;
+    }
+    return engine;
+}

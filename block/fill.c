@@ -1,0 +1,107 @@
+#include "block/fill.h"
+
+#include "block/memory.h"
+
+#include <string.h>
+
+#define PIECES_AT_ONCE 4
+#define PATTERN_PIECE LG_MIB
+
+struct piece {
+    struct lg_request request;
+    struct fill *fill;
+};
+
+struct fill {
+    struct lg_disk *disk;
+    struct lg_fill_order order;
+    struct iovec repeated_pattern;
+    struct piece pieces[PIECES_AT_ONCE];
+    unsigned outstanding;
+    int result;
+    size_t next;              /* the first range with anything left */
+    struct lg_range ranges[]; /* what is left of each */
+};
+
+static void piece_done(struct lg_request *request, int result);
+
+static void send_piece(struct piece *piece, struct lg_range range)
+{
+    struct fill *fill = piece->fill;
+
+    piece->request = (struct lg_request){
+        .kind = fill->order.kind,
+        .range = range,
+        .data = {&fill->repeated_pattern, 1},
+        .deadline = fill->order.deadline,
+        .done = piece_done,
+    };
+    fill->outstanding++;
+    lg_disk_submit(fill->disk, &piece->request);
+}
+
+static void send_next(struct piece *piece)
+{
+    struct fill *fill = piece->fill;
+
+    if (fill->result || fill->next == fill->order.range_count)
+        return;
+
+    struct lg_range *left = &fill->ranges[fill->next];
+    uint64_t size = fill->order.kind == LG_WRITE ? PATTERN_PIECE : LG_MAX_ZERO;
+    /* Zeroing is cut at aligned offsets, since engines free only whole objects. */
+    uint64_t room = fill->order.kind == LG_WRITE ? size : size - left->offset % size;
+    struct lg_range range = {left->offset, MIN(left->length, room)};
+
+    left->offset += range.length;
+    left->length -= range.length;
+    fill->next += left->length == 0;
+    send_piece(piece, range);
+}
+
+static void piece_done(struct lg_request *request, int result)
+{
+    struct piece *piece = lg_container_of(request, struct piece, request);
+    struct fill *fill = piece->fill;
+
+    fill->outstanding--;
+    fill->result = fill->result ?: result;
+    send_next(piece);
+    if (fill->outstanding)
+        return;
+    fill->order.done(fill->order.context, fill->result);
+    lg_free(fill->repeated_pattern.iov_base);
+    lg_free(fill);
+}
+
+static struct iovec repeat_pattern(const struct lg_fill_order *order)
+{
+    size_t size = order->pattern_size;
+
+    for (size_t i = 0; i < order->range_count; i++)
+        size = MAX(size, MIN(order->ranges[i].length, PATTERN_PIECE));
+
+    char *buffer = lg_alloc(size);
+
+    for (size_t at = 0; at < size; at += order->pattern_size)
+        memcpy(buffer + at, order->pattern, order->pattern_size);
+    return (struct iovec){buffer, size};
+}
+
+void lg_fill(struct lg_disk *disk, const struct lg_fill_order *order)
+{
+    struct fill *fill = lg_alloc(sizeof(*fill) + order->range_count * sizeof(struct lg_range));
+
+    *fill = (struct fill){.disk = disk, .order = *order};
+    for (size_t i = 0; i < order->range_count; i++)
+        fill->ranges[i] = order->ranges[i];
+    if (order->kind == LG_WRITE)
+        fill->repeated_pattern = repeat_pattern(order);
+    for (size_t i = 0; i < PIECES_AT_ONCE; i++) {
+        fill->pieces[i].fill = fill;
+        send_next(&fill->pieces[i]);
+    }
+    /* With nothing to do, an empty request still gets the disk's verdict, and gets it later. */
+    if (!fill->outstanding)
+        send_piece(&fill->pieces[0], (struct lg_range){0, 0});
+}

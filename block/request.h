@@ -1,0 +1,65 @@
+/* One request to a disk. The disk owns it and its buffers from submission until `done`. */
+#pragma once
+
+#include "block/bytes.h"
+
+#include <glib.h>
+
+/* The most that one request may move, and may zero. fill.h does more. */
+#define LG_MAX_TRANSFER (32 * LG_MIB)
+#define LG_MAX_ZERO (64 * LG_MIB)
+
+enum lg_kind {
+    LG_READ,
+    LG_WRITE,
+    LG_ZERO,    /* the range reads as zeros, and keeps its space where the engine can */
+    LG_DISCARD, /* the range reads as zeros, and gives back what space it can */
+    LG_FLUSH,   /* every completed write is durable */
+    LG_PROBE,   /* succeeds if a read could be served */
+};
+
+/*
+ * The result is 0 or a negative errno:
+ *   -EAGAIN     it did not run; send it again
+ *   -ENOTCONN   the engine is out of reach or too slow; a write may have landed in part
+ *   -ENODEV     the volume is missing, too small or in use, which someone must put right
+ *   -ENOSPC     the store is full
+ *   -EROFS      the disk is read-only
+ *   -ERANGE     the range is not within the disk
+ * Any other is the engine's report of a fault in the data.
+ */
+struct lg_request {
+    enum lg_kind kind;
+    struct lg_range range;
+    struct lg_vector data; /* reads and writes: at least range.length bytes */
+    int64_t deadline;      /* by which it is answered, on the host's clock */
+    /* Called exactly once, from lg_disk_run(). It may submit more. */
+    void (*done)(struct lg_request *request, int result);
+
+    /* The disk's own. */
+    GList link;
+    int result;
+};
+
+static inline bool lg_kind_writes(enum lg_kind kind)
+{
+    return kind == LG_WRITE || kind == LG_ZERO || kind == LG_DISCARD;
+}
+
+/* Moves a request that is in no list to the list of those awaiting `done`. */
+static inline void lg_request_finish(GQueue *finished, struct lg_request *request, int result)
+{
+    request->result = result;
+    g_queue_push_tail_link(finished, &request->link);
+}
+
+/* Takes the first item off a list that is made of embedded links. NULL if there is none. */
+static inline void *lg_list_pop(GQueue *list)
+{
+    GList *link = g_queue_pop_head_link(list);
+
+    return link ? link->data : NULL;
+}
+
+/* Finishes the requests of a list whose deadline is `now` or earlier. */
+void lg_requests_expire(GQueue *list, GQueue *finished, int64_t now, int result);

@@ -1,0 +1,151 @@
+#include "block/transfer.h"
+
+#include <string.h>
+
+/*
+ * A write that syncs itself saves a round trip, and writes that share a flush save the engine's
+ * disks. Above this many at once, sharing wins.
+ */
+#define MAX_SELF_SYNCING_WRITES 4
+
+static void end(struct lg_batch *batch, int result)
+{
+    struct lg_transfers *transfers = batch->transfers;
+
+    lg_free(batch->buffer);
+    transfers->writer_count -= lg_kind_writes(batch->kind);
+    transfers->ended(transfers, batch, result);
+}
+
+static void send_rest(struct lg_batch *batch)
+{
+    struct lg_volume *volume = batch->transfers->volume;
+    struct lg_op *op = &batch->op;
+
+    op->range.offset = batch->range.offset + batch->progress;
+    op->range.length = batch->range.length - batch->progress;
+    if (batch->buffer) {
+        op->range.length = MIN(op->range.length, volume->abilities.max_transfer);
+        op->buffer = (char *)batch->buffer + (batch->writing_zeros ? 0 : batch->progress);
+    }
+    volume->engine->submit(volume, op);
+}
+
+static void write_zeros_instead(struct lg_batch *batch)
+{
+    size_t size = MIN(batch->range.length, batch->transfers->volume->abilities.max_transfer);
+
+    batch->buffer = memset(lg_alloc(size), 0, size);
+    batch->writing_zeros = true;
+    batch->op.kind = LG_OP_WRITE;
+    send_rest(batch);
+}
+
+static char *member_data(const struct lg_batch *batch, const struct lg_request *member)
+{
+    return (char *)batch->buffer + (member->range.offset - batch->range.offset);
+}
+
+static void transferred(struct lg_batch *batch)
+{
+    struct lg_transfers *transfers = batch->transfers;
+
+    if (batch->kind == LG_READ) {
+        for (GList *link = batch->members.head; link; link = link->next) {
+            struct lg_request *member = link->data;
+
+            lg_scatter(member->data, 0, member_data(batch, member), member->range.length);
+        }
+        end(batch, 0);
+    } else if (batch->op.sync || transfers->volume->abilities.sync == LG_SYNC_ALWAYS) {
+        end(batch, 0);
+    } else {
+        batch->sync_link.data = batch;
+        g_queue_push_tail_link(&transfers->unflushed, &batch->sync_link);
+    }
+}
+
+static void op_completed(struct lg_task *task)
+{
+    struct lg_batch *batch = lg_container_of(task, struct lg_batch, op.completion);
+    int64_t result = batch->op.result;
+
+    if (result == -EOPNOTSUPP && !batch->buffer) {
+        write_zeros_instead(batch);
+    } else if (result <= 0) {
+        /* The sync that failed may have been the one to hear of another write's loss. */
+        batch->transfers->flush_failures += batch->op.sync && result == -EIO;
+        /* No progress at all: the volume has become shorter than the disk. */
+        end(batch, result ? (int)result : -EIO);
+    } else if ((batch->progress += result) == batch->range.length) {
+        transferred(batch);
+    } else if (g_queue_is_empty(&batch->members)) {
+        /* Its requests were given up, so nothing more of it may be sent. */
+        end(batch, -ECANCELED);
+    } else {
+        send_rest(batch);
+    }
+}
+
+void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
+{
+    static const enum lg_op_kind op_kinds[] = {
+        [LG_READ] = LG_OP_READ,
+        [LG_WRITE] = LG_OP_WRITE,
+        [LG_ZERO] = LG_OP_ZERO,
+        [LG_DISCARD] = LG_OP_DISCARD,
+    };
+
+    batch->transfers = transfers;
+    batch->flush_failures = transfers->flush_failures;
+    batch->op = (struct lg_op){
+        .kind = op_kinds[batch->kind],
+        .host = transfers->host,
+        .completion.run = op_completed,
+    };
+    transfers->writer_count += lg_kind_writes(batch->kind);
+    if (batch->kind == LG_READ || batch->kind == LG_WRITE)
+        batch->buffer = lg_alloc(batch->range.length);
+    if (batch->kind == LG_WRITE) {
+        batch->op.sync = transfers->volume->abilities.sync == LG_SYNC_PER_WRITE &&
+                         (batch->alone || transfers->writer_count <= MAX_SELF_SYNCING_WRITES);
+        /* In arrival order, so that where members overlap the later one wins. */
+        for (GList *link = batch->members.head; link; link = link->next) {
+            struct lg_request *member = link->data;
+
+            lg_gather(member_data(batch, member), member->data, 0, member->range.length);
+        }
+    }
+    send_rest(batch);
+}
+
+static void flush_completed(struct lg_task *task)
+{
+    struct lg_transfers *transfers = lg_container_of(task, struct lg_transfers, flush.completion);
+    int result = (int)transfers->flush.result;
+
+    transfers->flush_failures += result != 0;
+    for (struct lg_batch *batch; (batch = lg_list_pop(&transfers->flushing));) {
+        /*
+         * A file system reports lost writes once. A later flush that succeeds says nothing about
+         * a write that was already under way at the time.
+         */
+        bool in_doubt = batch->flush_failures != transfers->flush_failures;
+
+        end(batch, result ?: in_doubt ? -EAGAIN : 0);
+    }
+}
+
+void lg_transfers_flush(struct lg_transfers *transfers)
+{
+    if (g_queue_is_empty(&transfers->unflushed) || !g_queue_is_empty(&transfers->flushing))
+        return;
+    transfers->flushing = transfers->unflushed;
+    g_queue_init(&transfers->unflushed);
+    transfers->flush = (struct lg_op){
+        .kind = LG_OP_FLUSH,
+        .host = transfers->host,
+        .completion.run = flush_completed,
+    };
+    transfers->volume->engine->submit(transfers->volume, &transfers->flush);
+}

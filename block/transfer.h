@@ -1,0 +1,27 @@
+/*
+ * Carries started batches through an engine, and makes up for what the engine lacks: short
+ * transfers are continued, zeroing is emulated, and writes are made durable. The disk's thread.
+ *
+ * The engine sees only a batch's own buffer, never a request's. So a request can be answered at
+ * its deadline, and its memory reused, however long the engine keeps the operation.
+ */
+#pragma once
+
+#include "block/queue.h"
+
+struct lg_transfers {
+    struct lg_host *host;
+    struct lg_volume *volume; /* may change only while no batch is started */
+    /* Every started batch ends here, once: durable if it wrote, in its members if it read. */
+    void (*ended)(struct lg_transfers *transfers, struct lg_batch *batch, int result);
+
+    unsigned writer_count;
+    GQueue unflushed; /* written, and waiting for the next flush to begin */
+    GQueue flushing;  /* covered by the flush that is under way */
+    struct lg_op flush;
+    unsigned flush_failures;
+};
+
+void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch);
+/* Begins a flush if one is due. Called when a round of completions ends, so that they share it. */
+void lg_transfers_flush(struct lg_transfers *transfers);
