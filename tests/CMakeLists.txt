@@ -1,1 +1,20 @@
+# rtslib and Ceph's bindings belong to the system's Python, which may not be first on the path.
+set(LUNGATE_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the tests")
+
+# lungate_add_pytest(NAME FILE_OR_FOLDER [LABELS LABEL...])
+#
+# Label a test `guest` if it boots one, and also `sanitize` if CI should repeat it in the sanitized
+# build. Tests without `guest` always run in both.
+function(lungate_add_pytest name path)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" LABELS)
+  add_test(NAME ${name} COMMAND ${LUNGATE_PYTHON} -B -m pytest ${path}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+    LABELS "${arg_LABELS}"
+    ENVIRONMENT "LUNGATE_BUILD=${PROJECT_BINARY_DIR}"
+    FAIL_REGULAR_EXPRESSION "[0-9]+ skipped"
+    TIMEOUT 900)
+endfunction()
+
 add_subdirectory(ring)
+add_subdirectory(system)

@@ -78,7 +78,7 @@ class CephCluster:
         epoch = self._osd_map()["epoch"]
         self._start("osd", str(index))
         wait_for(f"osd.{index} to rejoin",
-                 lambda: self._osd_map()["osds"][index]["up_from"] > epoch)
+                 lambda: bool(self._osd_map()["osds"][index]["up_from"] > epoch))
 
     def restart_osd(self, index: int) -> None:
         self.kill_osd(index)

@@ -139,12 +139,22 @@ class GlusterVolume:
         self.lab.run(["mkdir", "-p", file.parent])
         self.lab.run(["truncate", f"--size={size}", file])
 
-    def pieces(self, brick: Path, path: str) -> list[Path]:
-        """The files in which a brick keeps `path`, for the caller to read: itself, then shards."""
+    def copy_from_brick(self, brick: Path, path: str, image: Path) -> None:
+        """Writes one brick's copy of a file to `image`, putting its shards together."""
         first = self.lab.path(brick / path)
+        self.lab.run(["cp", "--sparse=always", brick / path, image])
+        if "trusted.glusterfs.shard.block-size" not in os.listxattr(first):
+            return
+
+        def number(name: str) -> int:
+            return int.from_bytes(os.getxattr(first, f"trusted.glusterfs.shard.{name}")[:8], "big")
+
         gfid = uuid.UUID(bytes=os.getxattr(first, "trusted.gfid"))
-        shards = self.lab.path(brick / ".shard").glob(f"{gfid}.*")
-        return [first, *sorted(shards, key=lambda shard: int(shard.suffix[1:]))]
+        for shard in self.lab.path(brick / ".shard").glob(f"{gfid}.*"):
+            self.lab.run(["dd", f"if={brick / '.shard' / shard.name}", f"of={image}", "bs=1M",
+                          "conv=notrunc,sparse", "oflag=seek_bytes",
+                          f"seek={int(shard.suffix[1:]) * number('block-size')}"])
+        os.truncate(image, number("file-size"))
 
     def brick_pid(self, index: int) -> int | None:
         """The brick's pid in the lab, if it is online."""

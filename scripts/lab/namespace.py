@@ -1,5 +1,6 @@
 """The lab itself: a scratch folder, and namespaces that end when their owner does."""
 
+import copy
 import ctypes
 import itertools
 import os
@@ -47,6 +48,7 @@ class Lab(Machine):
         self.keep = bool(os.environ.get("LUNGATE_KEEP"))
         self._children: list[subprocess.Popen[Any]] = []
         self._host_numbers = itertools.count(11)
+        self._namespaces = ["--mount", "--ipc", "--net"]
 
     def __enter__(self) -> Self:
         if os.geteuid() != 0:
@@ -70,10 +72,10 @@ class Lab(Machine):
                               stderr=subprocess.STDOUT, pass_fds=pass_fds)
 
     def popen(self, argv: Argv, *, env: Mapping[str, str] | None = None,
-              host_network: bool = False, **options: Any) -> subprocess.Popen[Any]:
+              **options: Any) -> subprocess.Popen[Any]:
         """subprocess.Popen in the lab. Its pid, signals and status are the command's own."""
-        enter = ["nsenter", f"--target={self._init_pid}", "--mount", "--ipc",
-                 *([] if host_network else ["--net"]), "env", f"--chdir={self.scratch}"]
+        enter = ["nsenter", f"--target={self._init_pid}", *self._namespaces,
+                 "env", f"--chdir={self.scratch}"]
         # nsenter would fork to enter a PID namespace, and stand between us and the command.
         with self._entered("pid"):
             child = subprocess.Popen(
@@ -94,6 +96,12 @@ class Lab(Machine):
     def allocate_host_number(self) -> int:
         """An unused last byte for an address, the same on every network."""
         return next(self._host_numbers)
+
+    def on_host_network(self) -> Machine:
+        """The same lab, but its commands use the caller's own network."""
+        view = copy.copy(self)
+        view._namespaces = ["--mount", "--ipc"]
+        return view
 
     def connect_host(self) -> None:
         """Gives the caller's own network a link to the servers, which goes away with the lab."""

@@ -1,0 +1,6 @@
+lungate_add_pytest(lab-servers test_lab_servers.py)
+lungate_add_pytest(lab-guests test_lab_guests.py LABELS guest)
+lungate_add_pytest(system-configuration test_configuration.py LABELS guest)
+lungate_add_pytest(system-data test_data.py LABELS guest)
+lungate_add_pytest(system-shutdown test_shutdown.py LABELS guest sanitize)
+lungate_add_pytest(system-demo test_demo.py LABELS guest)
