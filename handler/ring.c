@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* The kernel's header would define struct iovec a second time. */
@@ -19,13 +19,13 @@ struct ring_command {
 
 /*
  * The daemon's thread for a device begins with a read() of this descriptor, and only then looks at
- * the ring. Put an eventfd that nobody signals in its place, and it sleeps there until the daemon
+ * the ring. Put a socket that nobody can reach in its place, and it sleeps there until the daemon
  * cancels it. docs/architecture.md says why libtcmu cannot read the ring for us.
  */
 static int take_descriptor(int daemons)
 {
     int ours = fcntl(daemons, F_DUPFD_CLOEXEC, 0);
-    int silent = ours < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    int silent = ours < 0 ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     int result = silent < 0 || dup3(silent, daemons, O_CLOEXEC) < 0 ? -errno : ours;
 
     if (silent >= 0)
