@@ -95,7 +95,7 @@ static void batch_ended(struct lg_transfers *transfers, struct lg_batch *batch, 
         lg_session_break(&disk->session, g_error_new_literal(LG_ERROR, ENOTCONN,
                                                              "lost the connection or the lock"));
         result = -ENOTCONN;
-    } else if (result && result != -EAGAIN && result != -ECANCELED) {
+    } else if (result && result != -ECANCELED) {
         if (batch->members.length > 1) {
             lg_queue_split(&disk->queue, batch);
             return;

@@ -27,8 +27,8 @@ struct lg_batch {
     void *buffer;
     uint64_t progress;
     int64_t start_time;
-    unsigned flush_failures; /* the count when it started */
-    bool writing_zeros;      /* standing in for a zeroing that the engine lacks */
+    unsigned sync_failures; /* the count when it started */
+    bool writing_zeros;     /* standing in for a zeroing that the engine lacks */
     GList sync_link;
 };
 

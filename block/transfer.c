@@ -2,17 +2,15 @@
 
 #include <string.h>
 
-/*
- * A write that syncs itself saves a round trip, and writes that share a flush save the engine's
- * disks. Above this many at once, sharing wins.
- */
-#define MAX_SELF_SYNCING_WRITES 4
-
 static void end(struct lg_batch *batch, int result)
 {
     struct lg_transfers *transfers = batch->transfers;
 
     lg_free(batch->buffer);
+    if (batch->op.sync) {
+        transfers->syncing = false;
+        transfers->sync_failures += result != 0;
+    }
     transfers->writer_count -= lg_kind_writes(batch->kind);
     transfers->ended(transfers, batch, result);
 }
@@ -31,6 +29,15 @@ static void send_rest(struct lg_batch *batch)
     volume->engine->submit(volume, op);
 }
 
+/* Once its requests have been given up, nothing more of a batch may be sent. */
+static void send_more(struct lg_batch *batch)
+{
+    if (g_queue_is_empty(&batch->members))
+        end(batch, -ECANCELED);
+    else
+        send_rest(batch);
+}
+
 static void write_zeros_instead(struct lg_batch *batch)
 {
     size_t size = MIN(batch->range.length, batch->transfers->volume->abilities.max_transfer);
@@ -38,7 +45,7 @@ static void write_zeros_instead(struct lg_batch *batch)
     batch->buffer = memset(lg_alloc(size), 0, size);
     batch->writing_zeros = true;
     batch->op.kind = LG_OP_WRITE;
-    send_rest(batch);
+    send_more(batch);
 }
 
 static char *member_data(const struct lg_batch *batch, const struct lg_request *member)
@@ -73,17 +80,12 @@ static void op_completed(struct lg_task *task)
     if (result == -EOPNOTSUPP && !batch->buffer) {
         write_zeros_instead(batch);
     } else if (result <= 0) {
-        /* The sync that failed may have been the one to hear of another write's loss. */
-        batch->transfers->flush_failures += batch->op.sync && result == -EIO;
         /* No progress at all: the volume has become shorter than the disk. */
         end(batch, result ? (int)result : -EIO);
     } else if ((batch->progress += result) == batch->range.length) {
         transferred(batch);
-    } else if (g_queue_is_empty(&batch->members)) {
-        /* Its requests were given up, so nothing more of it may be sent. */
-        end(batch, -ECANCELED);
     } else {
-        send_rest(batch);
+        send_more(batch);
     }
 }
 
@@ -97,7 +99,7 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
     };
 
     batch->transfers = transfers;
-    batch->flush_failures = transfers->flush_failures;
+    batch->sync_failures = transfers->sync_failures;
     batch->op = (struct lg_op){
         .kind = op_kinds[batch->kind],
         .host = transfers->host,
@@ -107,8 +109,10 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
     if (batch->kind == LG_READ || batch->kind == LG_WRITE)
         batch->buffer = lg_alloc(batch->range.length);
     if (batch->kind == LG_WRITE) {
-        batch->op.sync = transfers->volume->abilities.sync == LG_SYNC_PER_WRITE &&
-                         (batch->alone || transfers->writer_count <= MAX_SELF_SYNCING_WRITES);
+        /* A write on its own saves a round trip by syncing itself. Several share a flush. */
+        batch->op.sync =
+            transfers->volume->abilities.sync == LG_SYNC_PER_WRITE && transfers->writer_count == 1;
+        transfers->syncing |= batch->op.sync;
         /* In arrival order, so that where members overlap the later one wins. */
         for (GList *link = batch->members.head; link; link = link->next) {
             struct lg_request *member = link->data;
@@ -124,22 +128,25 @@ static void flush_completed(struct lg_task *task)
     struct lg_transfers *transfers = lg_container_of(task, struct lg_transfers, flush.completion);
     int result = (int)transfers->flush.result;
 
-    transfers->flush_failures += result != 0;
+    transfers->syncing = false;
+    transfers->sync_failures += result != 0;
     for (struct lg_batch *batch; (batch = lg_list_pop(&transfers->flushing));) {
-        /*
-         * A file system reports lost writes once. A later flush that succeeds says nothing about
-         * a write that was already under way at the time.
-         */
-        bool in_doubt = batch->flush_failures != transfers->flush_failures;
-
-        end(batch, result ?: in_doubt ? -EAGAIN : 0);
+        if (result || batch->sync_failures == transfers->sync_failures) {
+            end(batch, result);
+            continue;
+        }
+        /* An earlier sync failed while this was under way, and may have been about this. */
+        batch->sync_failures = transfers->sync_failures;
+        batch->progress = 0;
+        send_more(batch);
     }
 }
 
 void lg_transfers_flush(struct lg_transfers *transfers)
 {
-    if (g_queue_is_empty(&transfers->unflushed) || !g_queue_is_empty(&transfers->flushing))
+    if (g_queue_is_empty(&transfers->unflushed) || transfers->syncing)
         return;
+    transfers->syncing = true;
     transfers->flushing = transfers->unflushed;
     g_queue_init(&transfers->unflushed);
     transfers->flush = (struct lg_op){

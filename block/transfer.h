@@ -19,7 +19,12 @@ struct lg_transfers {
     GQueue unflushed; /* written, and waiting for the next flush to begin */
     GQueue flushing;  /* covered by the flush that is under way */
     struct lg_op flush;
-    unsigned flush_failures;
+    /*
+     * A file system reports lost data once, to whichever sync asks first. So one sync runs at a
+     * time, and when one fails, the writes that were under way are made again.
+     */
+    bool syncing;
+    unsigned sync_failures;
 };
 
 void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch);

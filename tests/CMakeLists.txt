@@ -16,5 +16,6 @@ function(lungate_add_pytest name path)
     TIMEOUT 900)
 endfunction()
 
+add_subdirectory(unit)
 add_subdirectory(ring)
 add_subdirectory(system)

@@ -1,0 +1,95 @@
+#include "block/address.h"
+
+#include "tests/unit/check.h"
+
+#include <string.h>
+
+static void file_paths_start_at_the_root(void **state G_GNUC_UNUSED)
+{
+    const char *spellings[] = {"file/var/a%20b%2Cc.img", "file//var/a%20b%2cc.img;"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
+        g_autoptr(lg_address) address = lg_address_parse(spellings[i], NULL);
+
+        assert_string_equal(address->engine, "file");
+        assert_string_equal(address->path, "/var/a b,c.img");
+        assert_false(address->readonly);
+    }
+}
+
+static void gluster_servers_carry_ports_and_ipv6(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(lg_address) address = lg_address_parse(
+        "gluster/vol@s1+s2%3A24010+[2001%3Adb8%3A%3A1]%3A7+2001%3Adb8%3A%3A2/d/a@b+c;readonly",
+        NULL);
+    const struct lg_server expected[] = {
+        {"s1", 24007}, {"s2", 24010}, {"2001:db8::1", 7}, {"2001:db8::2", 24007}};
+
+    assert_string_equal(address->volume, "vol");
+    assert_string_equal(address->path, "/d/a@b+c");
+    assert_true(address->readonly);
+    assert_int_equal(address->server_count, G_N_ELEMENTS(expected));
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++) {
+        assert_string_equal(address->servers[i].host, expected[i].host);
+        assert_int_equal(address->servers[i].port, expected[i].port);
+    }
+}
+
+static void assert_refused(const char *text, const char *explanation)
+{
+    g_autoptr(GError) error = NULL;
+
+    assert_null(lg_address_parse(text, &error));
+    if (!strstr(error->message, explanation))
+        fail_msg("'%s' gave '%s', which lacks '%s'", text, error->message, explanation);
+}
+
+static void refusals_name_the_field_and_the_fix(void **state G_GNUC_UNUSED)
+{
+    assert_refused("", "unknown engine");
+    assert_refused("glfs/vol@h/p", "unknown engine 'glfs'; use file/PATH or gluster/");
+    assert_refused("file", "PATH is missing; the form is file/PATH");
+    assert_refused("file/dir/", "must name a file");
+    assert_refused("file/a b", "write it as %20");
+    assert_refused("file/a,b", "write it as %2C");
+    assert_refused("file/100%", "PATH has a bad percent-escape");
+    assert_refused("file/a%00b", "PATH has a bad percent-escape");
+    assert_refused("file/a%0Ab", "control character");
+    assert_refused("file/a%FFb", "not UTF-8");
+    assert_refused("gluster/@h/p", "VOLUME is missing");
+    assert_refused("gluster/vol/p", "@HOST is missing");
+    assert_refused("gluster/vol@a++b/p", "HOST is missing");
+    assert_refused("gluster/vol@h", "PATH is missing");
+    assert_refused("gluster/vol@h:24007/p", "write it as %3A");
+    assert_refused("gluster/vol@h%3A70000/p", "HOST 'h%3A70000'");
+    assert_refused("gluster/vol@h%3A0/p", "HOST 'h%3A0'");
+    assert_refused("file/a;readonly=no", "takes no value");
+    assert_refused("file/a;readonly;readonly", "given twice");
+    assert_refused("file/a;ro", "unknown option 'ro'; a file address takes ;readonly");
+    assert_refused("file/a;tcmur_cmd_time_out=43", "remove it");
+}
+
+static void the_limit_is_below_where_the_kernel_cuts(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *name = g_strnfill(255 - strlen("lungate/file/"), 'a');
+    g_autofree char *text = g_strconcat("file/", name, NULL);
+
+    assert_refused(text, "too long");
+    text[strlen(text) - 1] = '\0';
+
+    g_autoptr(lg_address) longest = lg_address_parse(text, NULL);
+
+    assert_non_null(longest);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(file_paths_start_at_the_root),
+        cmocka_unit_test(gluster_servers_carry_ports_and_ipv6),
+        cmocka_unit_test(refusals_name_the_field_and_the_fix),
+        cmocka_unit_test(the_limit_is_below_where_the_kernel_cuts),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
