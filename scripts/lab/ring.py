@@ -55,6 +55,11 @@ def _put(path: Path, value: object, end: str = "\n") -> None:
     path.write_text(f"{value}{end}")
 
 
+def default_serial(cfgstring: str) -> str:
+    """A serial that stays with the volume, whatever the options of its address."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, cfgstring.partition(";")[0]))
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -117,7 +122,8 @@ class Lun:
         self._ring_mib = ring_mib
         self._in_flight: dict[int | None, Command] = {}
         self._make_configfs(size, hw_max_sectors)
-        self._make_uio()
+        self._ring: int | None = None
+        self._resources: ExitStack = self._make_uio()
 
     @property
     def completions(self) -> int:
@@ -226,7 +232,7 @@ class Lun:
         self.set_serial("")
         self._show_size(size)
 
-    def _make_uio(self) -> None:
+    def _make_uio(self) -> ExitStack:
         uio, dev = f"uio{self.minor}", self._rig.root / "dev"
         _put(self._rig.root / "sys/class/uio" / uio / "name", self.uio_name)
         _put(self._rig.root / "sys/class/uio" / uio / "maps/map0/size",
@@ -248,7 +254,8 @@ class Lun:
             if not self._ring:
                 raise OSError(ctypes.get_errno(), "cannot map a ring")
             stack.callback(native.library().ring_free, self._ring)
-            self._resources = stack.pop_all()
+            resources = stack.pop_all()
+        return resources
 
 
 class RingRig:
@@ -315,7 +322,7 @@ class RingRig:
             self.notify(_ADDED, lun)
             on_refusal.pop_all()
         # rtslib too sets the serial only once the handler has opened the device.
-        lun.set_serial(serial or str(uuid.uuid5(uuid.NAMESPACE_URL, cfgstring)))
+        lun.set_serial(serial or default_serial(cfgstring))
         self.luns.append(lun)
         return lun
 

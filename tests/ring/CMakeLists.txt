@@ -1,1 +1,7 @@
 add_subdirectory(rig)
+
+lungate_add_pytest(ring-rig test_rig.py)
+lungate_add_pytest(ring-data test_ring_data.py)
+lungate_add_pytest(ring-identity test_ring_identity.py)
+lungate_add_pytest(ring-lifecycle test_ring_lifecycle.py)
+lungate_add_pytest(ring-allocator test_ring_allocator.py)
