@@ -5,10 +5,14 @@
 
 #define FILE_FORM "file/PATH"
 #define GLUSTER_FORM "gluster/VOLUME@HOST[+HOST...]/PATH"
+#define RBD_FORM "rbd/POOL[/NAMESPACE]/IMAGE"
+#define SHEEPDOG_FORM "sheepdog/VDI@HOST[+HOST...]"
 
 const char lg_address_help[] =
-    "A volume address: " FILE_FORM " (PATH from the root, as in file/var/lib/lungate/db1.img) "
-    "or " GLUSTER_FORM ". Add ;readonly to refuse writes. "
+    "A volume address: " FILE_FORM
+    " (PATH from the root, as in file/var/lib/lungate/db1.img), " GLUSTER_FORM ", " RBD_FORM
+    "[;id=NAME][;conf=FILE][;keyring=FILE] or " SHEEPDOG_FORM ". "
+    "Add ;readonly to refuse writes, or ;snapshot=NAME to serve a snapshot. "
     "Write a colon, comma, space or other special character as a percent-escape: HOST%3A24007 "
     "gives a port. The volume must exist, and be at least as large as the LUN.";
 
@@ -127,6 +131,28 @@ static int parse_gluster(char *text, struct lg_address *address, GError **error)
                ?: parse_path(path, &address->path, error);
 }
 
+static int parse_rbd(char *text, struct lg_address *address, GError **error)
+{
+    char *second = cut(text, '/');
+    char *third = second ? cut(second, '/') : NULL;
+
+    if (third && strchr(third, '/'))
+        return lg_fail(error, EINVAL, "there are too many slashes");
+    if (strchr(third ?: second ?: "", '@'))
+        return lg_fail(error, EINVAL, "IMAGE holds an @; name a snapshot with ;snapshot=NAME");
+    return decode("POOL", text, &address->pool, error)
+               ?: (third ? decode("NAMESPACE", second, &address->pool_namespace, error) : 0)
+               ?: decode("IMAGE", third ?: second, &address->volume, error);
+}
+
+static int parse_sheepdog(char *text, struct lg_address *address, GError **error)
+{
+    char *hosts = cut(text, '@');
+
+    return decode("VDI", text, &address->volume, error)
+               ?: parse_servers(hosts, 7000, address, error);
+}
+
 static const struct syntax {
     const char *engine;
     const char *form;
@@ -134,6 +160,8 @@ static const struct syntax {
 } syntaxes[] = {
     {"file", FILE_FORM, parse_file},
     {"gluster", GLUSTER_FORM, parse_gluster},
+    {"rbd", RBD_FORM, parse_rbd},
+    {"sheepdog", SHEEPDOG_FORM, parse_sheepdog},
 };
 
 static int parse_location(char *text, struct lg_address *address, GError **error)
@@ -164,6 +192,37 @@ static int parse_readonly(const char *value, struct lg_address *address, GError 
     return 0;
 }
 
+static int parse_snapshot(const char *value, struct lg_address *address, GError **error)
+{
+    address->readonly = true;
+    return decode("the NAME of ;snapshot=NAME", value, &address->snapshot, error);
+}
+
+static int parse_client_id(const char *value, struct lg_address *address, GError **error)
+{
+    if (value && g_str_has_prefix(value, "client."))
+        value += strlen("client.");
+    return decode("the NAME of ;id=NAME", value, &address->client_id, error);
+}
+
+/* The daemon's working folder means nothing to the person who types the address. */
+static int parse_file_option(const char *field, const char *value, char **path, GError **error)
+{
+    if (decode(field, value, path, error))
+        return -EINVAL;
+    return g_path_is_absolute(*path) ? 0 : lg_fail(error, EINVAL, "%s must begin with /", field);
+}
+
+static int parse_conf(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_file_option("the FILE of ;conf=FILE", value, &address->conf, error);
+}
+
+static int parse_keyring(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_file_option("the FILE of ;keyring=FILE", value, &address->keyring, error);
+}
+
 static int refuse_runner_timeout(const char *value G_GNUC_UNUSED,
                                  struct lg_address *address G_GNUC_UNUSED, GError **error)
 {
@@ -174,10 +233,12 @@ static int refuse_runner_timeout(const char *value G_GNUC_UNUSED,
 
 static const struct option {
     const char *name;
+    const char *engine; /* NULL: any */
     int (*parse)(const char *value, struct lg_address *address, GError **error);
 } options[] = {
-    {"readonly", parse_readonly},
-    {"tcmur_cmd_time_out", refuse_runner_timeout},
+    {"readonly", NULL, parse_readonly}, {"snapshot", NULL, parse_snapshot},
+    {"id", "rbd", parse_client_id},     {"conf", "rbd", parse_conf},
+    {"keyring", "rbd", parse_keyring},  {"tcmur_cmd_time_out", NULL, refuse_runner_timeout},
 };
 
 static int parse_option(char *text, unsigned *seen, struct lg_address *address, GError **error)
@@ -188,6 +249,8 @@ static int parse_option(char *text, unsigned *seen, struct lg_address *address, 
     for (unsigned i = 0; i < G_N_ELEMENTS(options); i++) {
         const struct option *option = &options[i];
 
+        if (option->engine && strcmp(option->engine, address->engine) != 0)
+            continue;
         if (option->parse != refuse_runner_timeout)
             g_string_append_printf(known, " ;%s", option->name);
         if (strcmp(text, option->name) != 0)
@@ -211,6 +274,7 @@ struct lg_address *lg_address_parse(const char *text, GError **error)
     char *rest = cut(copy, ';');
     unsigned seen = 0;
 
+    address->text = g_strdup(text);
     address->location = g_strdup(copy);
     if (parse_location(copy, address, error))
         return NULL;
@@ -227,8 +291,15 @@ void lg_address_free(struct lg_address *address)
     for (unsigned i = 0; i < address->server_count; i++)
         g_free(address->servers[i].host);
     g_free(address->servers);
+    g_free(address->text);
     g_free(address->location);
     g_free(address->path);
     g_free(address->volume);
+    g_free(address->pool);
+    g_free(address->pool_namespace);
+    g_free(address->client_id);
+    g_free(address->conf);
+    g_free(address->keyring);
+    g_free(address->snapshot);
     g_free(address);
 }

@@ -17,9 +17,16 @@ struct lg_server {
 /* Immutable once parsed, with percent-escapes decoded. Fields that an engine lacks are NULL. */
 struct lg_address {
     const char *engine;
+    char *text;     /* as typed */
     char *location; /* as typed, without the options: for messages */
     char *path;     /* file, gluster: absolute */
-    char *volume;   /* gluster */
+    char *volume;   /* gluster: the volume; rbd: the image; sheepdog: the VDI */
+    char *pool;     /* rbd, as are the next four, which may be NULL */
+    char *pool_namespace;
+    char *client_id;
+    char *conf;
+    char *keyring;
+    char *snapshot; /* or NULL; a snapshot is read-only */
     struct lg_server *servers;
     unsigned server_count;
     bool readonly;

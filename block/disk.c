@@ -82,7 +82,7 @@ static void log_fault(struct lg_disk *disk, const struct lg_batch *batch, int re
 {
     if (result != disk->logged_fault)
         say(disk, LG_LOG_ERROR, "%s failed at byte %" G_GUINT64_FORMAT ": %s (repeats not logged)",
-            batch->kind == LG_READ ? "a read" : "a write", batch->range.offset,
+            lg_kind_writes(batch->kind) ? "a write" : "a read", batch->range.offset,
             g_strerror(-result));
     disk->logged_fault = result;
 }
@@ -135,15 +135,15 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
 
 void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
 {
-    bool moves_data = request->kind == LG_READ || request->kind == LG_WRITE;
-
     request->link = (GList){.data = request};
     if (lg_kind_writes(request->kind) && disk->session.address->readonly) {
         lg_request_finish(&disk->finished, request, -EROFS);
     } else if (!lg_range_within(request->range, disk->size)) {
         lg_request_finish(&disk->finished, request, -ERANGE);
     } else {
-        assert(request->range.length <= (moves_data ? LG_MAX_TRANSFER : LG_MAX_ZERO));
+        assert(request->kind == LG_MAP ||
+               request->range.length <=
+                   (lg_kind_moves_data(request->kind) ? LG_MAX_TRANSFER : LG_MAX_ZERO));
         g_queue_push_tail_link(&disk->arrivals, &request->link);
     }
 }

@@ -36,3 +36,14 @@ const struct lg_engine *lg_engine_load(const char *name, GError **error)
     }
     return engine;
 }
+
+void lg_add_finding(GArray *findings, enum lg_severity severity, char *remedy, const char *format,
+                    ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    struct lg_finding finding = {severity, g_strdup_vprintf(format, arguments), remedy};
+    va_end(arguments);
+    g_array_append_val(findings, finding);
+}

@@ -24,6 +24,11 @@ enum lg_op_kind {
     LG_OP_DISCARD, /* and gives back what space it can */
     /* Makes every completed operation durable. One at a time, and never on a durable volume. */
     LG_OP_FLUSH,
+    /*
+     * Finds how far from its start the range is all allocated, or all a hole that reads as zeros,
+     * and sets `hole`. When in doubt, it is allocated.
+     */
+    LG_OP_MAP,
 };
 
 /* The engine owns an operation and its buffer from `submit` until it calls lg_op_complete(). */
@@ -32,6 +37,7 @@ struct lg_op {
     bool sync; /* be durable on completion; only for writes, and only with LG_SYNC_PER_WRITE */
     struct lg_range range;
     void *buffer;
+    bool hole;
 
     /* For the engine's own use. */
     struct lg_task engine_task;
@@ -62,6 +68,8 @@ enum lg_sync {
 /* What a volume can do. Fixed while it is open. */
 struct lg_abilities {
     enum lg_sync sync;
+    /* Once the lock has passed to someone else, no write from this handle can land. */
+    bool fenced;
     uint32_t max_transfer; /* bytes in one read or write */
     uint32_t discard_unit; /* the least that a discard gives back, at that alignment */
     uint32_t queue_depth;  /* operations at once */
@@ -72,14 +80,67 @@ struct lg_abilities {
 struct lg_volume {
     const struct lg_engine *engine;
     struct lg_abilities abilities;
+    /* If settings alone keep it from being fenced: the commands that change them. The engine's. */
+    char *fence_remedy;
 };
 
+/* Something that `check` has found. The strings are for g_free(). */
+struct lg_finding {
+    enum lg_severity {
+        LG_ADVICE,      /* safe, but slower to recover or to serve than it could be */
+        LG_ONE_GATEWAY, /* safe behind one gateway, and not behind several */
+        LG_UNSAFE,      /* acknowledged writes can be lost */
+    } severity;
+    char *problem;
+    char *remedy; /* shell commands, one to a line; NULL if none can fix it */
+};
+
+/* Takes the remedy. */
+G_GNUC_PRINTF(4, 5)
+void lg_add_finding(GArray *findings, enum lg_severity severity, char *remedy, const char *format,
+                    ...);
+
+struct lg_snapshot {
+    char *name; /* for g_free() */
+    uint64_t size;
+    int64_t created; /* seconds since 1970 */
+};
+
+/*
+ * What lungate-volume needs beyond I/O. A call that the engine cannot make is NULL, or fails with
+ * -EOPNOTSUPP and the reason. A name that is taken gives -EEXIST, and a missing one -ENOENT.
+ */
+struct lg_management {
+    /* Thin, and reading as zeros. */
+    int (*create)(const struct lg_address *address, uint64_t size, GError **error);
+    /* Closes the volume, whatever comes of it. The caller has the lock, and left no snapshot. */
+    int (*remove)(struct lg_volume *volume, GError **error);
+    /* Works while another process serves the volume. The caller has seen that it is larger. */
+    int (*grow)(struct lg_volume *volume, uint64_t size, GError **error);
+    /* Appends struct lg_finding. Changes nothing. */
+    int (*check)(struct lg_volume *volume, GArray *findings, GError **error);
+
+    /* These three work while another process serves the volume. */
+    int (*snapshot_create)(struct lg_volume *volume, const char *name, GError **error);
+    /* Appends struct lg_snapshot, in any order. */
+    int (*snapshot_list)(struct lg_volume *volume, GArray *snapshots, GError **error);
+    int (*snapshot_delete)(struct lg_volume *volume, const char *name, GError **error);
+    /* The caller has the lock. The volume keeps its size, its records and its snapshots. */
+    int (*snapshot_restore)(struct lg_volume *volume, const char *name, GError **error);
+    /*
+     * Makes a volume that shares the source's data, but neither its lock nor its records. The
+     * source is a snapshot, or the caller has its lock.
+     */
+    int (*clone)(struct lg_volume *source, const struct lg_address *target, GError **error);
+};
+
+#define LG_RECORD_MAX 1024
 #define LG_ENGINE_VERSION LUNGATE_VERSION
 
 struct lg_engine {
     const char *version; /* LG_ENGINE_VERSION; modules are not mixed between releases */
 
-    /* Never creates or changes a volume. The address outlives the handle. */
+    /* Changes nothing, and gives up within 12 s. The address outlives the handle. */
     int (*open)(const struct lg_address *address, struct lg_volume **volume, GError **error);
     /* Releases the lock. No operation is outstanding. */
     void (*close)(struct lg_volume *volume);
@@ -88,13 +149,32 @@ struct lg_engine {
     /* Asks the store, never a cache. */
     int (*get_size)(struct lg_volume *volume, uint64_t *size, GError **error);
     /*
-     * Takes the lock without waiting, shared if the address is read-only. Called again, it
-     * proves by a round trip that the lock is still held.
+     * Takes the lock without waiting and without taking it from anyone. Called again, it proves by
+     * a round trip that the lock is still held. Only a holder sends writes, but anyone may read,
+     * and then gets what the holder last wrote. For a read-only address it fails if a writer has
+     * the lock, and keeps writers out if it can.
      */
     int (*lock)(struct lg_volume *volume, GError **error);
+    /* No operation is outstanding. Harmless without the lock. */
+    int (*unlock)(struct lg_volume *volume, GError **error);
+    /* Removes someone else's lock. NULL where a lock ends with its holder's connection. */
+    int (*evict)(struct lg_volume *volume, GError **error);
+
+    /*
+     * Records: texts of up to LG_RECORD_MAX bytes, kept with the volume but outside its data, and
+     * replaced whole. They need no lock and are never cached. One that was never set is "".
+     */
+    int (*get_record)(struct lg_volume *volume, const char *name, char **text, GError **error);
+    int (*set_record)(struct lg_volume *volume, const char *name, const char *text, GError **error);
+
+    const struct lg_management *management;
 };
 
 extern const struct lg_engine lg_engine_module;
+
+/* The refusal that every engine gives when someone else has the lock. */
+#define lg_fail_in_use(error)                                                                      \
+    lg_fail(error, EBUSY, "the volume is in use: another LUN or program has its lock")
 
 /* Loads the module for an address's engine, for the life of the process. Any thread; may block. */
 const struct lg_engine *lg_engine_load(const char *name, GError **error);

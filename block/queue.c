@@ -24,20 +24,15 @@ bool lg_queue_has_room(const struct lg_queue *queue)
     return queue->batches.length < MAX_BATCHES;
 }
 
-static bool moves_data(enum lg_kind kind)
-{
-    return kind == LG_READ || kind == LG_WRITE;
-}
-
 static uint64_t merge_limit(enum lg_kind kind)
 {
-    return moves_data(kind) ? MAX_MERGED_TRANSFER : LG_MAX_ZERO;
+    return lg_kind_moves_data(kind) ? MAX_MERGED_TRANSFER : LG_MAX_ZERO;
 }
 
 /* Zeroing needs a buffer only if it is emulated, but it occupies the engine as a write does. */
 static uint64_t weight(const struct lg_batch *batch)
 {
-    return moves_data(batch->kind) ? batch->range.length : LG_MIB;
+    return lg_kind_moves_data(batch->kind) ? batch->range.length : LG_MIB;
 }
 
 static bool conflicts(const struct lg_batch *batch, enum lg_kind kind, struct lg_range range)
@@ -65,7 +60,10 @@ static struct lg_batch *new_batch(struct lg_queue *queue, struct lg_request *req
 {
     struct lg_batch *batch = lg_pool_take(&queue->pool);
 
-    *batch = (struct lg_batch){.kind = request->kind, .range = request->range, .link.data = batch};
+    *batch = (struct lg_batch){.kind = request->kind,
+                               .range = request->range,
+                               .alone = request->kind == LG_MAP,
+                               .link.data = batch};
     g_queue_push_tail_link(&batch->members, &request->link);
     queue->changed = true;
     return batch;

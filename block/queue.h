@@ -16,7 +16,7 @@ struct lg_batch {
     struct lg_range range;
     GQueue members; /* requests in arrival order; those that expire leave early */
     bool started;
-    bool alone;               /* retried by itself, after the batch that it was in failed */
+    bool alone;               /* of a kind that never merges, or retried after its batch failed */
     bool in_window;           /* counts against the merge window */
     struct lg_batch *blocker; /* an older batch that must finish first */
     GList link;

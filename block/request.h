@@ -15,6 +15,7 @@ enum lg_kind {
     LG_ZERO,    /* the range reads as zeros, and keeps its space where the engine can */
     LG_DISCARD, /* the range reads as zeros, and gives back what space it can */
     LG_FLUSH,   /* every completed write is durable */
+    LG_MAP,     /* how far the range begins with data, or with a hole */
     LG_PROBE,   /* succeeds if a read could be served */
 };
 
@@ -36,6 +37,10 @@ struct lg_request {
     /* Called exactly once, from lg_disk_run(). It may submit more. */
     void (*done)(struct lg_request *request, int result);
 
+    /* The answer to a map: this many bytes, at least one, from the start of the range. */
+    uint64_t extent_length;
+    bool extent_is_hole;
+
     /* The disk's own. */
     GList link;
     int result;
@@ -44,6 +49,11 @@ struct lg_request {
 static inline bool lg_kind_writes(enum lg_kind kind)
 {
     return kind == LG_WRITE || kind == LG_ZERO || kind == LG_DISCARD;
+}
+
+static inline bool lg_kind_moves_data(enum lg_kind kind)
+{
+    return kind == LG_READ || kind == LG_WRITE;
 }
 
 /* Moves a request that is in no list to the list of those awaiting `done`. */

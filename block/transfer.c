@@ -72,12 +72,25 @@ static void transferred(struct lg_batch *batch)
     }
 }
 
+static void mapped(struct lg_batch *batch, uint64_t length)
+{
+    struct lg_request *request = g_queue_peek_head(&batch->members);
+
+    if (request) {
+        request->extent_length = length;
+        request->extent_is_hole = batch->op.hole;
+    }
+    end(batch, 0);
+}
+
 static void op_completed(struct lg_task *task)
 {
     struct lg_batch *batch = lg_container_of(task, struct lg_batch, op.completion);
     int64_t result = batch->op.result;
 
-    if (result == -EOPNOTSUPP && !batch->buffer) {
+    if (batch->kind == LG_MAP && result > 0) {
+        mapped(batch, result);
+    } else if (result == -EOPNOTSUPP && lg_kind_writes(batch->kind) && !batch->buffer) {
         write_zeros_instead(batch);
     } else if (result <= 0) {
         /* No progress at all: the volume has become shorter than the disk. */
@@ -92,10 +105,8 @@ static void op_completed(struct lg_task *task)
 void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
 {
     static const enum lg_op_kind op_kinds[] = {
-        [LG_READ] = LG_OP_READ,
-        [LG_WRITE] = LG_OP_WRITE,
-        [LG_ZERO] = LG_OP_ZERO,
-        [LG_DISCARD] = LG_OP_DISCARD,
+        [LG_READ] = LG_OP_READ,       [LG_WRITE] = LG_OP_WRITE, [LG_ZERO] = LG_OP_ZERO,
+        [LG_DISCARD] = LG_OP_DISCARD, [LG_MAP] = LG_OP_MAP,
     };
 
     batch->transfers = transfers;
@@ -106,7 +117,7 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
         .completion.run = op_completed,
     };
     transfers->writer_count += lg_kind_writes(batch->kind);
-    if (batch->kind == LG_READ || batch->kind == LG_WRITE)
+    if (lg_kind_moves_data(batch->kind))
         batch->buffer = lg_alloc(batch->range.length);
     if (batch->kind == LG_WRITE) {
         /* A write on its own saves a round trip by syncing itself. Several share a flush. */

@@ -35,6 +35,33 @@ static void gluster_servers_carry_ports_and_ipv6(void **state G_GNUC_UNUSED)
     }
 }
 
+static void rbd_takes_a_namespace_and_credentials(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(lg_address) plain = lg_address_parse("rbd/pool/image", NULL);
+    g_autoptr(lg_address) full =
+        lg_address_parse("rbd/pool/ns/image;id=client.gw;conf=/a%20b;keyring=/k;snapshot=s", NULL);
+
+    assert_string_equal(plain->pool, "pool");
+    assert_null(plain->pool_namespace);
+    assert_string_equal(plain->volume, "image");
+    assert_string_equal(full->pool_namespace, "ns");
+    assert_string_equal(full->volume, "image");
+    assert_string_equal(full->client_id, "gw");
+    assert_string_equal(full->conf, "/a b");
+    assert_string_equal(full->keyring, "/k");
+    assert_string_equal(full->snapshot, "s");
+    assert_true(full->readonly);
+}
+
+static void sheepdog_lists_its_nodes(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(lg_address) address = lg_address_parse("sheepdog/db1@n1+n2%3A7001", NULL);
+
+    assert_string_equal(address->volume, "db1");
+    assert_int_equal(address->servers[0].port, 7000);
+    assert_int_equal(address->servers[1].port, 7001);
+}
+
 static void assert_refused(const char *text, const char *explanation)
 {
     g_autoptr(GError) error = NULL;
@@ -63,6 +90,13 @@ static void refusals_name_the_field_and_the_fix(void **state G_GNUC_UNUSED)
     assert_refused("gluster/vol@h:24007/p", "write it as %3A");
     assert_refused("gluster/vol@h%3A70000/p", "HOST 'h%3A70000'");
     assert_refused("gluster/vol@h%3A0/p", "HOST 'h%3A0'");
+    assert_refused("rbd/pool", "IMAGE is missing");
+    assert_refused("rbd/pool//image", "NAMESPACE is missing");
+    assert_refused("rbd/a/b/c/d", "too many slashes");
+    assert_refused("rbd/pool/image@snap", ";snapshot=NAME");
+    assert_refused("rbd/pool/image;conf=ceph.conf", "must begin with /");
+    assert_refused("file/a;id=admin", "unknown option 'id'");
+    assert_refused("sheepdog/db1", "@HOST is missing");
     assert_refused("file/a;readonly=no", "takes no value");
     assert_refused("file/a;readonly;readonly", "given twice");
     assert_refused("file/a;ro", "unknown option 'ro'; a file address takes ;readonly");
@@ -87,6 +121,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(file_paths_start_at_the_root),
         cmocka_unit_test(gluster_servers_carry_ports_and_ipv6),
+        cmocka_unit_test(rbd_takes_a_namespace_and_credentials),
+        cmocka_unit_test(sheepdog_lists_its_nodes),
         cmocka_unit_test(refusals_name_the_field_and_the_fix),
         cmocka_unit_test(the_limit_is_below_where_the_kernel_cuts),
     };

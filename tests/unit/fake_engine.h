@@ -18,7 +18,7 @@ struct fake_store {
     bool is_open;
 
     GPtrArray *held; /* operations, oldest first */
-    unsigned submitted[LG_OP_FLUSH + 1];
+    unsigned submitted[LG_OP_MAP + 1];
 };
 
 extern struct fake_store fake;
