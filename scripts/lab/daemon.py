@@ -20,6 +20,9 @@ _SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
 }
+# A sanitizer looks up the functions that it wraps only at start. Without these it would call a
+# null pointer for libgfapi's first XDR message, and for librbd's first exception.
+_INTERCEPTED = ["libtirpc.so.3", "libstdc++.so.6"]
 
 
 def handler_path(subtype: str) -> Path:
@@ -69,12 +72,15 @@ class Daemon:
         self._log.touch()
         self._output.touch()
         self._sanitizers = [name for path in files for name in sanitizer_runtimes(path)]
-        self._allocator = [TCMALLOC] if tcmalloc and not self._sanitizers else []
+        if self._sanitizers:
+            self._after_shims = _INTERCEPTED
+        else:
+            self._after_shims = [TCMALLOC] if tcmalloc else []
 
     def argv(self, shims: Sequence[Path] = (), env: Mapping[str, str] | None = None) -> list[str]:
         """The whole command, with its environment and output file. It execs, so keeps its pid."""
         # A sanitizer insists on being first, and tcmalloc would hide mmap from a shim behind it.
-        preload = [*self._sanitizers, *map(str, shims), *self._allocator]
+        preload = [*self._sanitizers, *map(str, shims), *self._after_shims]
         variables = {"LD_PRELOAD": " ".join(preload), **_SANITIZER_OPTIONS, **(env or {})}
         return ["sh", "-c", 'exec "$@" >>"$0" 2>&1', str(self._output),
                 "env", *(f"{name}={value}" for name, value in variables.items()),

@@ -171,7 +171,7 @@ static void issue(struct run *run, struct slot *slot, uint64_t now)
     slot->cmd.length = spec->bs;
     slot->cmd.data = slot->buffer;
     set_cdb(&slot->cmd, is_write, slot->block * count, count);
-    if (spec->verify) {
+    if (run->versions) {
         slot->cmd.flags |= RING_STALE;
         slot->version = run->versions[slot->block] += is_write;
         if (is_write)
@@ -198,7 +198,7 @@ static void check(struct run *run, const struct slot *slot)
              cmd->sense[13]);
     } else if (!is_write && cmd->received != cmd->length) {
         fail(run, "read at byte %" PRIu64 ": only %u bytes came", offset, cmd->received);
-    } else if (!is_write && run->spec.verify) {
+    } else if (!is_write && run->versions) {
         fill_block(run, slot, run->expected);
         if (memcmp(slot->buffer, run->expected, cmd->length) != 0)
             fail(run, "read at byte %" PRIu64 ": not the data of write %u to that block", offset,
@@ -266,7 +266,7 @@ static bool run_jobs(struct ring *ring, const struct load_spec *spec, uint32_t *
 {
     size_t slot_count = (size_t)spec->numjobs * spec->iodepth;
     g_autofree struct job *jobs = g_new0(struct job, spec->numjobs);
-    g_autofree struct slot *slots = g_new0(struct slot, slot_count);
+    struct slot *slots = g_new0(struct slot, slot_count);
     g_autofree uint8_t *buffers = g_malloc_n(slot_count, spec->bs);
     g_autofree uint8_t *noise = g_malloc(NOISE_BYTES + spec->bs);
     g_autofree uint8_t *expected = g_malloc(spec->bs);
@@ -293,6 +293,7 @@ static bool run_jobs(struct ring *ring, const struct load_spec *spec, uint32_t *
     measure(&run);
     while (next_done(&run))
         continue;
+    g_free(slots);
     return !failed(&run);
 }
 
