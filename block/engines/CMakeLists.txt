@@ -17,5 +17,8 @@ function(lungate_engine name)
   install(TARGETS engine_${name} LIBRARY DESTINATION ${LUNGATE_LIBDIR})
 endfunction()
 
-lungate_engine(file SOURCES file/file.c file/io.c PACKAGES liburing)
-lungate_engine(gluster SOURCES gluster/connection.c gluster/gluster.c PACKAGES glusterfs-api)
+lungate_engine(file SOURCES file/file.c file/io.c file/manage.c PACKAGES liburing)
+lungate_engine(gluster PACKAGES glusterfs-api
+  SOURCES gluster/connection.c gluster/gluster.c gluster/io.c gluster/manage.c gluster/options.c)
+lungate_engine(rbd rbd rados
+  SOURCES rbd/cluster.c rbd/io.c rbd/lock.c rbd/manage.c rbd/options.c rbd/rbd.c)

@@ -1,5 +1,9 @@
 #include "block/engines/file/io.h"
 
+#include "block/engines/image_file.h"
+#include "block/loop.h"
+#include "block/memory.h"
+
 #include <fcntl.h>
 #include <liburing.h>
 #include <stdatomic.h>
@@ -53,6 +57,18 @@ static void work(void *op, void *io)
     ssize_t result = TEMP_FAILURE_RETRY(run_blocking(((struct file_io *)io)->fd, op, 0));
 
     complete(op, result < 0 ? -errno : result);
+}
+
+static off_t seek(void *io, off_t offset, int whence)
+{
+    return lseek(((struct file_io *)io)->fd, offset, whence);
+}
+
+static void map(struct lg_task *task)
+{
+    struct lg_op *op = lg_container_of(task, struct lg_op, engine_task);
+
+    complete(op, map_by_seeking(op, seek, op->engine_data));
 }
 
 static void prepare(struct io_uring_sqe *sqe, int fd, const struct lg_op *op)
@@ -151,6 +167,13 @@ void file_io_free(struct file_io *io)
 
 void file_io_submit(struct file_io *io, struct lg_op *op)
 {
+    if (op->kind == LG_OP_MAP) {
+        op->engine_data = io;
+        op->engine_task.run = map;
+        lg_offload(&op->engine_task);
+        return;
+    }
+
     /* What the page cache holds needs no other thread. */
     ssize_t cached = op->kind == LG_OP_READ ? run_blocking(io->fd, op, RWF_NOWAIT) : 0;
 

@@ -40,15 +40,20 @@ static GCond changed;
 static GHashTable *connections; /* by key; one that is not here takes no new users */
 static unsigned hung_attempts;
 
-/*
- * The client's caches would acknowledge writes early and serve stale data and metadata, whatever
- * the volume's own options say. Its I/O threads only add a hop to asynchronous calls.
- */
+/* These win over the volume's own options. */
 static const char *const client_options[][3] = {
-    {"*-write-behind", "pass-through", "true"}, {"*-write-behind", "strict-O_DIRECT", "on"},
-    {"*-read-ahead", "pass-through", "true"},   {"*-io-cache", "pass-through", "true"},
-    {"*-open-behind", "pass-through", "true"},  {"*-md-cache", "pass-through", "true"},
-    {"*-nl-cache", "pass-through", "true"},     {"*-quick-read", "max-file-size", "0"},
+    /* The fence: a descriptor whose lock went with its connection is never opened again. */
+    {"*-client-*", "strict-locks", "on"},
+    /* The caches would acknowledge writes early, and serve stale data and metadata. */
+    {"*-write-behind", "pass-through", "true"},
+    {"*-write-behind", "strict-O_DIRECT", "on"},
+    {"*-read-ahead", "pass-through", "true"},
+    {"*-io-cache", "pass-through", "true"},
+    {"*-open-behind", "pass-through", "true"},
+    {"*-md-cache", "pass-through", "true"},
+    {"*-nl-cache", "pass-through", "true"},
+    {"*-quick-read", "max-file-size", "0"},
+    /* These only add a hop to asynchronous calls. */
     {"*-io-threads", "pass-through", "true"},
 };
 
@@ -187,7 +192,8 @@ static void leave(struct gluster_connection *connection)
     g_cond_broadcast(&changed);
 }
 
-struct gluster_connection *gluster_connect(const struct lg_address *address, GError **error)
+int gluster_connect(const struct lg_address *address, struct gluster_connection **result,
+                    GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
@@ -200,14 +206,15 @@ struct gluster_connection *gluster_connect(const struct lg_address *address, GEr
     while (!connection->settled &&
            g_cond_wait_until(&changed, &lock, connection->start_time + CONNECT_LIMIT))
         continue;
-    if (connection->client)
-        return connection;
-    if (connection->error)
-        g_propagate_error(error, g_error_copy(connection->error));
-    else
-        lg_fail(error, ENOTCONN, "the servers of Gluster volume %s do not answer", address->volume);
+    if (connection->client) {
+        *result = connection;
+        return 0;
+    }
     leave(connection);
-    return NULL;
+    if (connection->error)
+        return lg_fail(error, connection->error->code, "%s", connection->error->message);
+    return lg_fail(error, ENOTCONN, "the servers of Gluster volume %s do not answer",
+                   address->volume);
 }
 
 void gluster_disconnect(struct gluster_connection *connection)

@@ -8,8 +8,11 @@
 
 #include <glusterfs/api/glfs.h>
 
-/* Blocks for ten seconds at most. NULL on failure. */
-struct gluster_connection *gluster_connect(const struct lg_address *address, GError **error);
+struct gluster_connection;
+
+/* Blocks for ten seconds at most. 0 or a negative errno. */
+int gluster_connect(const struct lg_address *address, struct gluster_connection **result,
+                    GError **error);
 void gluster_disconnect(struct gluster_connection *connection);
 
 /* Valid until gluster_disconnect(). */

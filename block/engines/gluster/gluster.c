@@ -1,27 +1,15 @@
-/* The Gluster engine: a raw image in a GlusterFS volume, through libgfapi. */
-#include "block/engine.h"
-#include "block/engines/gluster/connection.h"
-#include "block/memory.h"
+/* Opening, locking and records. */
+#include "block/engines/gluster/gluster.h"
+
+#include "block/engines/image_file.h"
+#include "block/loop.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <string.h>
-#include <sys/stat.h>
 
-struct gluster_volume {
-    struct lg_volume volume;
-    const struct lg_address *address;
-    struct gluster_connection *connection;
-    glfs_fd_t *fd;
-};
+#define BRICK_CHECK_INTERVAL (2 * LG_SECOND)
 
-static struct gluster_volume *gluster_of(struct lg_volume *volume)
-{
-    return lg_container_of(volume, struct gluster_volume, volume);
-}
-
-/* Gluster's many ways to say that the bricks, the quorum or this descriptor are gone. */
-static int normal_errno(int errnum)
+int gluster_errno(int errnum)
 {
     switch (errnum) {
     case 0:
@@ -37,9 +25,9 @@ static int normal_errno(int errnum)
     }
 }
 
-static int fail(GError **error, const char *action, const struct lg_address *address)
+int gluster_fail(GError **error, const char *action, const struct lg_address *address)
 {
-    int errnum = normal_errno(errno);
+    int errnum = gluster_errno(errno);
 
     if (errnum == ENOTCONN)
         return lg_fail(error, errnum, "too few bricks of Gluster volume %s are reachable",
@@ -49,119 +37,182 @@ static int fail(GError **error, const char *action, const struct lg_address *add
 }
 
 /*
- * Beyond the first shard, Gluster drops a write's request to be synced. It also hides from clients
- * the attribute that marks a sharded file, so every file of a sharding volume must count as one.
+ * By default all of a client's descriptors are one lock owner: they never exclude each other, and
+ * closing any drops the lock. Owner 0 never holds a lock.
  */
-static enum lg_sync choose_sync(const struct gluster_volume *gluster)
+static int set_lock_owner(glfs_fd_t *fd, uint64_t owner)
 {
-    g_autofree char *volfile = gluster_volfile(gluster->connection);
+    uint64_t name[] = {UINT64_MAX, owner};
 
-    return strstr(volfile, "type features/shard\n") ? LG_SYNC_BY_FLUSH : LG_SYNC_PER_WRITE;
+    return glfs_fd_set_lkowner(fd, name, sizeof(name));
 }
 
-static int open_file(struct gluster_volume *gluster, GError **error)
+void gluster_close_fd(glfs_fd_t *fd)
 {
-    static atomic_uint_fast64_t handles;
-    const struct lg_address *address = gluster->address;
-    /* By default all of a client's descriptors are one lock owner, and never exclude each other. */
-    uint64_t lock_owner[] = {UINT64_MAX, ++handles};
+    if (fd) {
+        set_lock_owner(fd, 0);
+        glfs_close(fd);
+    }
+}
 
-    gluster->fd = glfs_open(gluster_client(gluster->connection), address->path,
-                            address->readonly ? O_RDONLY : O_RDWR);
-    if (!gluster->fd || glfs_fd_set_lkowner(gluster->fd, lock_owner, sizeof(lock_owner)) != 0)
-        return fail(error, "open", address);
-    gluster->volume.abilities.sync = choose_sync(gluster);
+static int open_fds(const struct gluster_volume *gluster, glfs_fd_t **fd, glfs_fd_t **seek_fd,
+                    GError **error)
+{
+    const struct lg_address *address = gluster->address;
+
+    *fd = glfs_open(gluster_client(gluster->connection), address->path,
+                    address->readonly ? O_RDONLY : O_RDWR);
+    *seek_fd = *fd ? glfs_dup(*fd) : NULL;
+    if (!*seek_fd || set_lock_owner(*fd, gluster->lock_owner) != 0)
+        return gluster_fail(error, "open", address);
     return 0;
+}
+
+static int call_lock(const struct gluster_volume *gluster, glfs_fd_t *fd, int command, bool unlock,
+                     GError **error)
+{
+    struct flock whole_file = {.l_type = unlock                       ? F_UNLCK
+                                         : gluster->address->readonly ? F_RDLCK
+                                                                      : F_WRLCK};
+
+    if (glfs_posix_lock(fd, command, &whole_file) == 0)
+        return 0;
+    return errno == EAGAIN ? lg_fail_in_use(error) : gluster_fail(error, "lock", gluster->address);
+}
+
+static unsigned count_bricks(const char *path_info)
+{
+    unsigned count = 0;
+
+    for (const char *at = path_info; (at = strstr(at, "<POSIX(")); at++)
+        count++;
+    return count;
+}
+
+/* Whether a brick is up that our descriptor does not reach. */
+static bool misses_a_brick(const struct gluster_volume *gluster)
+{
+    static const char key[] = "trusted.glusterfs.pathinfo";
+    char by_name[16384] = "", by_fd[sizeof(by_name)] = "";
+
+    glfs_getxattr(gluster_client(gluster->connection), gluster->address->path, key, by_name,
+                  sizeof(by_name) - 1);
+    glfs_fgetxattr(gluster->fd, key, by_fd, sizeof(by_fd) - 1);
+    return count_bricks(by_name) > count_bricks(by_fd);
+}
+
+static bool same_file(glfs_fd_t *a, glfs_fd_t *b)
+{
+    struct stat first, second;
+
+    return !glfs_fstat(a, &first) && !glfs_fstat(b, &second) && first.st_ino == second.st_ino;
+}
+
+/*
+ * The fence is that a locked descriptor is never reopened on a brick that it has lost. So a brick
+ * that returns gets no writes, and never heals, until the lock moves to a new descriptor.
+ */
+static int move_lock(struct gluster_volume *gluster, GError **error)
+{
+    glfs_fd_t *fd, *seek_fd;
+    int result = open_fds(gluster, &fd, &seek_fd, error);
+
+    if (!result && !same_file(fd, gluster->fd))
+        result = lg_fail(error, ENOTCONN, "%s has been replaced", gluster->address->path);
+    gluster_pause(gluster);
+    /* If the old one still reaches a quorum afterwards, nobody had the lock in between. */
+    result = result ?: call_lock(gluster, fd, F_SETLK, false, error)
+                    ?: call_lock(gluster, gluster->fd, F_GETLK, false, error);
+    if (!result) {
+        glfs_fd_t *old = gluster->fd, *old_seek = gluster->seek_fd;
+
+        gluster->fd = fd;
+        gluster->seek_fd = seek_fd;
+        fd = old;
+        seek_fd = old_seek;
+    }
+    gluster_close_fd(seek_fd);
+    gluster_close_fd(fd);
+    gluster_resume(gluster);
+    return result;
+}
+
+static int gluster_lock(struct lg_volume *volume, GError **error)
+{
+    struct gluster_volume *gluster = gluster_of(volume);
+    int result = call_lock(gluster, gluster->fd, F_SETLK, false, error);
+    struct stat status;
+
+    /* Learn which bricks the last holder left good. */
+    if (!result && !gluster->locked &&
+        glfs_stat(gluster_client(gluster->connection), gluster->address->path, &status) != 0)
+        result = gluster_fail(error, "examine", gluster->address);
+    if (!result && lg_now() >= gluster->next_brick_check) {
+        gluster->next_brick_check = lg_now() + BRICK_CHECK_INTERVAL;
+        if (misses_a_brick(gluster))
+            result = move_lock(gluster, error);
+    }
+    gluster->locked |= !result;
+    return result;
+}
+
+static int gluster_unlock(struct lg_volume *volume, GError **error)
+{
+    struct gluster_volume *gluster = gluster_of(volume);
+
+    gluster->locked = false;
+    gluster->next_brick_check = 0;
+    return call_lock(gluster, gluster->fd, F_SETLK, true, error);
 }
 
 static void gluster_close(struct lg_volume *volume)
 {
     struct gluster_volume *gluster = gluster_of(volume);
 
+    gluster_close_fd(gluster->seek_fd);
     if (gluster->fd)
         glfs_close(gluster->fd);
     gluster_disconnect(gluster->connection);
+    g_mutex_clear(&gluster->seek_lock);
+    g_mutex_clear(&gluster->gate);
+    g_cond_clear(&gluster->drained);
+    g_free(volume->fence_remedy);
     g_free(gluster);
 }
 
 static int gluster_open(const struct lg_address *address, struct lg_volume **volume, GError **error)
 {
-    struct gluster_connection *connection = gluster_connect(address, error);
+    static atomic_uint_fast64_t handles;
+    struct gluster_connection *connection;
 
-    if (!connection)
-        return -(*error)->code;
+    if (address->snapshot)
+        return lg_fail(error, EOPNOTSUPP, "the gluster engine has no snapshots");
+
+    int result = gluster_connect(address, &connection, error);
+
+    if (result)
+        return result;
 
     struct gluster_volume *gluster = g_new(struct gluster_volume, 1);
 
     *gluster = (struct gluster_volume){
         .volume.engine = &lg_engine_module,
-        /* Larger buffers bypass libgfapi's pool. A brick admits 64 requests from a client. */
-        .volume.abilities = {.max_transfer = LG_MIB,
-                             .discard_unit = 4 * LG_KIB,
-                             .queue_depth = 64,
-                             .merge_window = 2},
         .address = address,
         .connection = connection,
+        .lock_owner = ++handles,
     };
-
-    int result = open_file(gluster, error);
-
+    g_mutex_init(&gluster->seek_lock);
+    g_mutex_init(&gluster->gate);
+    g_cond_init(&gluster->drained);
+    result = open_fds(gluster, &gluster->fd, &gluster->seek_fd, error);
     gluster_note_reachable(connection, result != -ENOTCONN);
-    if (result)
+    if (result) {
         gluster_close(&gluster->volume);
-    else
-        *volume = &gluster->volume;
-    return result;
-}
-
-static void complete(struct lg_op *op, ssize_t result)
-{
-    if (result < 0) {
-        /* An open file that is missing, or that turns read-only, has lost bricks or quorum. */
-        bool lost = errno == ENOENT || errno == EROFS;
-
-        result = lost ? -ENOTCONN : -normal_errno(errno);
-    } else if (op->kind != LG_OP_READ && op->kind != LG_OP_WRITE) {
-        result = (ssize_t)op->range.length;
+        return result;
     }
-    lg_op_complete(op, result);
-}
-
-static void completed(glfs_fd_t *fd G_GNUC_UNUSED, ssize_t result,
-                      struct glfs_stat *before G_GNUC_UNUSED, struct glfs_stat *after G_GNUC_UNUSED,
-                      void *op)
-{
-    complete(op, result);
-}
-
-static int start(glfs_fd_t *fd, struct lg_op *op)
-{
-    off_t offset = (off_t)op->range.offset;
-    size_t length = op->range.length;
-
-    switch (op->kind) {
-    case LG_OP_READ:
-        return glfs_pread_async(fd, op->buffer, length, offset, 0, completed, op);
-    case LG_OP_WRITE:
-        /*
-         * As a flag of the call, O_DIRECT only keeps write-behind from acknowledging early, and
-         * O_DSYNC syncs outside the mutex that a brick holds over each write to the file.
-         */
-        return glfs_pwrite_async(fd, op->buffer, (int)length, offset,
-                                 O_DIRECT | (op->sync ? O_DSYNC : 0), completed, op);
-    case LG_OP_ZERO:
-        return glfs_zerofill_async(fd, offset, (off_t)length, completed, op);
-    case LG_OP_DISCARD:
-        return glfs_discard_async(fd, offset, length, completed, op);
-    default:
-        return glfs_fdatasync_async(fd, completed, op);
-    }
-}
-
-static void gluster_submit(struct lg_volume *volume, struct lg_op *op)
-{
-    if (start(gluster_of(volume)->fd, op) != 0)
-        complete(op, -1);
+    gluster_set_abilities(gluster);
+    *volume = &gluster->volume;
+    return 0;
 }
 
 static int gluster_get_size(struct lg_volume *volume, uint64_t *size, GError **error)
@@ -169,25 +220,38 @@ static int gluster_get_size(struct lg_volume *volume, uint64_t *size, GError **e
     struct gluster_volume *gluster = gluster_of(volume);
     struct stat status;
 
-    if (glfs_fstat(gluster->fd, &status) != 0)
-        return fail(error, "examine", gluster->address);
-    /* Writes to it would succeed, and vanish when it is closed. */
-    if (status.st_nlink == 0)
-        return lg_fail(error, ENOENT, "%s has been deleted", gluster->address->path);
-    *size = status.st_size;
+    /* By name: a lookup asks every brick, and refreshes the size of a sharded file. */
+    if (glfs_stat(gluster_client(gluster->connection), gluster->address->path, &status) != 0)
+        return gluster_fail(error, "open", gluster->address);
+    return image_size(&status, gluster->address->path, size, error);
+}
+
+static int gluster_get_record(struct lg_volume *volume, const char *name, char **text,
+                              GError **error)
+{
+    struct gluster_volume *gluster = gluster_of(volume);
+    g_autofree char *attribute = g_strconcat(RECORD_PREFIX, name, NULL);
+    char value[LG_RECORD_MAX];
+    ssize_t length = glfs_getxattr(gluster_client(gluster->connection), gluster->address->path,
+                                   attribute, value, sizeof(value));
+
+    if (length < 0 && errno != ENODATA)
+        return gluster_fail(error, "read a record of", gluster->address);
+    *text = g_strndup(value, MAX(length, 0));
     return 0;
 }
 
-static int gluster_lock(struct lg_volume *volume, GError **error)
+static int gluster_set_record(struct lg_volume *volume, const char *name, const char *text,
+                              GError **error)
 {
     struct gluster_volume *gluster = gluster_of(volume);
-    struct flock whole_file = {.l_type = gluster->address->readonly ? F_RDLCK : F_WRLCK};
+    g_autofree char *attribute = g_strconcat(RECORD_PREFIX, name, NULL);
 
-    if (glfs_posix_lock(gluster->fd, F_SETLK, &whole_file) == 0)
-        return 0;
-    if (errno == EAGAIN)
-        return lg_fail(error, EBUSY, "the volume is in use: another LUN or program has its lock");
-    return fail(error, "lock", gluster->address);
+    /* libgfapi refuses an empty value, so that is sent as its null. */
+    if (glfs_setxattr(gluster_client(gluster->connection), gluster->address->path, attribute, text,
+                      MAX(strlen(text), 1), 0) != 0)
+        return gluster_fail(error, "write a record of", gluster->address);
+    return 0;
 }
 
 const struct lg_engine lg_engine_module = {
@@ -197,4 +261,8 @@ const struct lg_engine lg_engine_module = {
     .submit = gluster_submit,
     .get_size = gluster_get_size,
     .lock = gluster_lock,
+    .unlock = gluster_unlock,
+    .get_record = gluster_get_record,
+    .set_record = gluster_set_record,
+    .management = &gluster_management,
 };

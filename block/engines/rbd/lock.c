@@ -1,0 +1,128 @@
+/*
+ * The image's exclusive lock, or on an image without that feature, an advisory one. Both outlive
+ * their holder, and breaking either blocklists it.
+ */
+#include "block/engines/rbd/rbd.h"
+
+#include <string.h>
+
+#define COOKIE "lungate"
+#define MAX_WATCHERS 256
+
+struct holder {
+    char client[128];
+    char cookie[128];
+    char address[256];
+};
+
+static bool has_exclusive_lock(const struct ceph_volume *ceph)
+{
+    return ceph->features & RBD_FEATURE_EXCLUSIVE_LOCK;
+}
+
+/* Both kinds are listed alike. Returns how many there are, or a negative errno. */
+static int find_holder(struct ceph_volume *ceph, struct holder *holder)
+{
+    char tag[128];
+    size_t tag_size = sizeof(tag), client_size = sizeof(holder->client),
+           cookie_size = sizeof(holder->cookie), address_size = sizeof(holder->address);
+    rados_ioctx_t context = ceph->pool.context;
+    int exclusive;
+
+    /* Ask the OSD: librbd's own list can be out of date. */
+    return (int)rados_list_lockers(context, ceph->header, "rbd_lock", &exclusive, tag, &tag_size,
+                                   holder->client, &client_size, holder->cookie, &cookie_size,
+                                   holder->address, &address_size);
+}
+
+int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address)
+{
+    rbd_image_watcher_t watchers[MAX_WATCHERS];
+    size_t size = MAX_WATCHERS;
+    int count = rbd_watchers_list(ceph->image, watchers, &size);
+
+    if (count < 0)
+        return count;
+    count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += !client_address || g_str_has_suffix(watchers[i].addr, client_address);
+    rbd_watchers_list_cleanup(watchers, size);
+    return count;
+}
+
+/* An ordinary client would hand the lock over if asked, and its user's writes would then fail. */
+static int refuse_if_held(struct ceph_volume *ceph, GError **error)
+{
+    struct holder holder;
+    int result = find_holder(ceph, &holder);
+
+    /* One that has stopped watching is dead, and librbd will fence it. */
+    if (result > 0 && has_exclusive_lock(ceph))
+        result = ceph_count_watchers(ceph, holder.address);
+    return result > 0 ? lg_fail_in_use(error) : ceph_check(result, error, "lock", ceph->address);
+}
+
+static int take(struct ceph_volume *ceph, GError **error)
+{
+    int result = refuse_if_held(ceph, error);
+
+    if (result || ceph->address->readonly)
+        return result;
+    result = has_exclusive_lock(ceph) ? rbd_lock_acquire(ceph->image, RBD_LOCK_MODE_EXCLUSIVE)
+                                      : rbd_lock_exclusive(ceph->image, COOKIE);
+    if (result == -EROFS || result == -EBUSY || result == -EAGAIN)
+        return lg_fail_in_use(error);
+    if (!result && ceph->cached)
+        result = rbd_invalidate_cache(ceph->image);
+    ceph->locked = result == 0;
+    return ceph_check(result, error, "lock", ceph->address);
+}
+
+/* By client and not by cookie, since librbd changes its cookie when an OSD restarts. */
+static int renew(struct ceph_volume *ceph, GError **error)
+{
+    g_autofree char *us =
+        g_strdup_printf("client.%" G_GUINT64_FORMAT, rados_get_instance_id(ceph->pool.cluster));
+    struct holder holder;
+    int result = find_holder(ceph, &holder);
+
+    if (result == 0 || (result > 0 && strcmp(holder.client, us) != 0))
+        return lg_fail_in_use(error);
+    return ceph_check(result, error, "lock", ceph->address);
+}
+
+int ceph_lock(struct lg_volume *volume, GError **error)
+{
+    struct ceph_volume *ceph = ceph_of(volume);
+
+    if (ceph->address->snapshot)
+        return 0;
+    return ceph->locked ? renew(ceph, error) : take(ceph, error);
+}
+
+int ceph_unlock(struct lg_volume *volume, GError **error)
+{
+    struct ceph_volume *ceph = ceph_of(volume);
+
+    if (!atomic_exchange(&ceph->locked, false))
+        return 0;
+    return ceph_check(has_exclusive_lock(ceph) ? rbd_lock_release(ceph->image)
+                                               : rbd_unlock(ceph->image, COOKIE),
+                      error, "unlock", ceph->address);
+}
+
+int ceph_evict(struct lg_volume *volume, GError **error)
+{
+    struct ceph_volume *ceph = ceph_of(volume);
+    struct holder holder;
+    int result = find_holder(ceph, &holder);
+
+    if (result > 0)
+        result = has_exclusive_lock(ceph)
+                     ? rbd_lock_break(ceph->image, RBD_LOCK_MODE_EXCLUSIVE, holder.address)
+                     : rbd_break_lock(ceph->image, holder.client, holder.cookie);
+    /* The holder has changed or gone meanwhile; the next attempt to lock will tell. */
+    if (result == -ENOENT || result == -EBUSY || result == -EAGAIN)
+        return 0;
+    return ceph_check(result, error, "fence the holder of", ceph->address);
+}
