@@ -13,8 +13,8 @@ TCMALLOC = "libtcmalloc_minimal.so.4"
 
 _SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: )",
                                re.MULTILINE)
-# The daemon and the engines' client libraries keep memory until exit, so leaks are looked for in
-# the unit tests. Their own threads are not instrumented, and would look like races.
+# Leaks are looked for on the ring rig, which turns that back on. The daemon and the engines'
+# client libraries are not instrumented, and what they do would look like races.
 _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",

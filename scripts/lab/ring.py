@@ -342,6 +342,7 @@ class RingRig:
         self._netlink.settimeout(TIMEOUT)
         with theirs:
             argv = self.daemon.argv([native.built("libring_shim.so")], {
+                "ASAN_OPTIONS": "detect_leaks=1",
                 "LUNGATE_RIG_ROOT": str(self._root_in_lab),
                 "LUNGATE_RIG_NETLINK": str(theirs.fileno()),
                 "DBUS_SYSTEM_BUS_ADDRESS": self.bus_address})
