@@ -1,6 +1,6 @@
 add_library(lungate-block SHARED
   address.c bytes.c dial.c disk.c engine.c fill.c loop.c memory.c queue.c request.c session.c
-  transfer.c)
+  transfer.c units.c)
 target_link_libraries(lungate-block PUBLIC PkgConfig::GLIB Threads::Threads
                       PRIVATE lungate-allocator ${CMAKE_DL_LIBS})
 target_link_options(lungate-block PRIVATE LINKER:-Bsymbolic-functions)
@@ -8,3 +8,4 @@ target_compile_options(lungate-block PRIVATE -fno-semantic-interposition)
 install(TARGETS lungate-block LIBRARY DESTINATION ${LUNGATE_LIBDIR})
 
 add_subdirectory(engines)
+add_subdirectory(tool)

@@ -1,0 +1,233 @@
+#include "block/tool/stream.h"
+
+#include "block/memory.h"
+#include "block/tool/io.h"
+#include "block/tool/progress.h"
+#include "block/tool/report.h"
+#include "block/tool/watchdog.h"
+
+#include <xxhash.h>
+
+#define CHUNK LG_MIB
+#define LANES 16
+/* Syncing as we go keeps the store's disks busy, and leaves little for the end. */
+#define FLUSH_INTERVAL (16 * LG_MIB)
+
+/* Carries one chunk at a time: a read, then a write for each run of blocks that are not zero. */
+struct lane {
+    struct io io;
+    struct stream *stream;
+    char *buffer;
+    struct lg_range chunk;
+    uint64_t position;   /* within the chunk */
+    uint64_t run_length; /* of the write in progress */
+};
+
+struct stream {
+    struct volume *shape; /* gives the size and, if there is a source, the holes to skip */
+    struct volume *from;  /* NULL: zeros, which are written */
+    struct volume *to;    /* NULL: only read */
+    uint64_t block_size;  /* the least that is skipped for being zero */
+    bool wants_digest;
+
+    /* A sum over the blocks that are not zero, so neither their order nor the map matters. */
+    uint64_t digest;
+    uint64_t written;
+    uint64_t flushed;
+    struct io flush;
+    struct lane lanes[LANES];
+    unsigned lane_count;
+    GError *error; /* the first */
+};
+
+static GError **first_error(struct stream *stream)
+{
+    return stream->error ? NULL : &stream->error;
+}
+
+static bool has_stopped(struct stream *stream)
+{
+    return stream->error || watchdog_check_signals(&stream->error);
+}
+
+static void flush_done(struct io *io)
+{
+    io_result(io, first_error(lg_container_of(io, struct stream, flush)));
+}
+
+static void start_flush(struct stream *stream)
+{
+    stream->flushed = stream->written;
+    if (stream->to->handle->abilities.sync != LG_SYNC_ALWAYS)
+        io_start(&stream->flush, stream->to, LG_OP_FLUSH, (struct lg_range){0}, NULL);
+}
+
+/* Moves past the blocks that are zero, or past those that are not. */
+static void pass_blocks(struct lane *lane, bool zero)
+{
+    struct stream *stream = lane->stream;
+
+    while (lane->position < lane->chunk.length) {
+        const char *block = lane->buffer + lane->position;
+        size_t length = MIN(stream->block_size, lane->chunk.length - lane->position);
+
+        if ((stream->from && lg_is_zero(block, length)) != zero)
+            return;
+        if (!zero && stream->wants_digest)
+            stream->digest += XXH64(block, length, lane->chunk.offset + lane->position);
+        lane->position += length;
+    }
+}
+
+static void write_next_run(struct lane *lane)
+{
+    lane->run_length = 0;
+    while (lane->position < lane->chunk.length && !lane->run_length) {
+        pass_blocks(lane, true);
+
+        uint64_t start = lane->position;
+
+        pass_blocks(lane, false);
+        lane->run_length = lane->stream->to ? lane->position - start : 0;
+        if (lane->run_length)
+            io_start(&lane->io, lane->stream->to, LG_OP_WRITE,
+                     (struct lg_range){lane->chunk.offset + start, lane->run_length},
+                     lane->buffer + start);
+    }
+}
+
+static void lane_done(struct io *io)
+{
+    struct lane *lane = lg_container_of(io, struct lane, io);
+    struct stream *stream = lane->stream;
+
+    if (io_result(io, first_error(stream)) || has_stopped(stream))
+        return;
+    stream->written += lane->run_length;
+    if (!stream->flush.busy && stream->written - stream->flushed >= FLUSH_INTERVAL)
+        start_flush(stream);
+    write_next_run(lane);
+}
+
+static struct lane *await_lane(struct stream *stream)
+{
+    for (; !has_stopped(stream); io_turn()) {
+        for (unsigned i = 0; i < stream->lane_count; i++) {
+            if (!stream->lanes[i].io.busy)
+                return &stream->lanes[i];
+        }
+    }
+    return NULL;
+}
+
+/* Sends chunks until `end` is covered, and returns where the last of them ends. */
+static uint64_t send_chunks(struct stream *stream, uint64_t offset, uint64_t end)
+{
+    for (struct lane *lane; offset < end && (lane = await_lane(stream));) {
+        uint64_t length = MIN(CHUNK - offset % CHUNK, stream->shape->size - offset);
+
+        lane->chunk = (struct lg_range){offset, length};
+        lane->position = 0;
+        if (stream->from)
+            io_start(&lane->io, stream->from, LG_OP_READ, lane->chunk, lane->buffer);
+        else
+            write_next_run(lane);
+        progress_show(offset);
+        offset += length;
+    }
+    return offset;
+}
+
+static void send_all(struct stream *stream)
+{
+    uint64_t size = stream->shape->size;
+
+    for (uint64_t offset = 0; offset < size && !has_stopped(stream);) {
+        g_autoptr(GError) error = NULL;
+        uint64_t end = size;
+        bool hole = false;
+
+        if (stream->from && io_map(stream->shape, offset, &end, &hole, &error)) {
+            g_propagate_error(first_error(stream), g_steal_pointer(&error));
+            return;
+        }
+
+        uint64_t whole_blocks_end = end - end % stream->block_size;
+
+        if (hole && whole_blocks_end > offset)
+            offset = whole_blocks_end;
+        else
+            offset = send_chunks(stream, offset, end);
+        progress_show(MIN(offset, size - 1));
+    }
+}
+
+static void drain(struct stream *stream)
+{
+    for (unsigned i = 0; i < stream->lane_count; i++) {
+        while (stream->lanes[i].io.busy)
+            io_turn();
+    }
+    while (stream->flush.busy)
+        io_turn();
+}
+
+/* One operation is kept back, for a map or a flush. */
+static unsigned lanes_for(const struct volume *volume)
+{
+    return volume ? CLAMP(volume->handle->abilities.queue_depth - 1, 1, LANES) : LANES;
+}
+
+static int run(struct stream *stream, const char *activity, GError **error)
+{
+    stream->lane_count = MIN(lanes_for(stream->from), lanes_for(stream->to));
+    stream->flush.done = flush_done;
+    for (unsigned i = 0; i < stream->lane_count; i++)
+        stream->lanes[i] =
+            (struct lane){.io.done = lane_done, .stream = stream, .buffer = g_malloc0(CHUNK)};
+    progress_begin(activity, stream->shape->size);
+    send_all(stream);
+    drain(stream);
+    if (stream->to && !has_stopped(stream)) {
+        start_flush(stream);
+        drain(stream);
+    }
+    for (unsigned i = 0; i < stream->lane_count; i++)
+        g_free(stream->lanes[i].buffer);
+    if (has_stopped(stream)) {
+        int result = -stream->error->code;
+
+        g_propagate_error(error, stream->error);
+        return result;
+    }
+    progress_show(stream->shape->size);
+    return 0;
+}
+
+int stream_preallocate(struct volume *target, GError **error)
+{
+    return run(&(struct stream){.shape = target, .to = target, .block_size = CHUNK}, "Allocating",
+               error);
+}
+
+int stream_copy(struct volume *source, struct volume *target, bool verify, uint64_t *copied,
+                GError **error)
+{
+    /* Where small holes save no space, skipping them would only cut one write into many. */
+    uint64_t block_size =
+        target->handle->abilities.discard_unit > 4 * LG_KIB ? 64 * LG_KIB : 4 * LG_KIB;
+    struct stream copy = {.shape = source,
+                          .from = source,
+                          .to = target,
+                          .block_size = block_size,
+                          .wants_digest = verify};
+    struct stream check = {
+        .shape = source, .from = target, .block_size = block_size, .wants_digest = true};
+    int result = run(&copy, "Copying", error) ?: (verify ? run(&check, "Verifying", error) : 0);
+
+    *copied = copy.written;
+    if (!result && copy.digest != check.digest)
+        return lg_fail(error, ERROR_MISMATCH, "%s: what was read back differs from the source",
+                       target->address->location);
+    return result;
+}

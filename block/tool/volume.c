@@ -1,0 +1,129 @@
+#include "block/tool/volume.h"
+
+#include "block/tool/report.h"
+#include "block/tool/watchdog.h"
+
+#include <string.h>
+
+#define UNFINISHED_RECORD "unfinished"
+
+int volume_init(struct volume *volume, const char *address, GError **error)
+{
+    static const struct lg_management no_management;
+
+    volume->address = lg_address_parse(address, error);
+    if (volume->address)
+        volume->engine = lg_engine_load(volume->address->engine, error);
+    if (!volume->engine) {
+        g_prefix_error(error, "%s: ", address);
+        return -EINVAL;
+    }
+    volume->management = volume->engine->management ?: &no_management;
+    watchdog_watch(volume->engine, volume->address);
+    return 0;
+}
+
+int volume_result(const struct volume *volume, int result, GError **error)
+{
+    if (result)
+        g_prefix_error(error, "%s: ", volume->address->location);
+    else
+        watchdog_feed();
+    return result;
+}
+
+int volume_open(struct volume *volume, GError **error)
+{
+    int result = volume->engine->open(volume->address, &volume->handle, error)
+                     ?: volume->engine->get_size(volume->handle, &volume->size, error);
+
+    return volume_result(volume, result, error) ?: watchdog_check_signals(error);
+}
+
+void volume_close(struct volume *volume)
+{
+    if (volume->handle)
+        volume->engine->close(g_steal_pointer(&volume->handle));
+}
+
+int volume_claim(struct volume *volume, GError **error)
+{
+    /* Whoever had it may have changed its size since it was opened. */
+    int result = volume->engine->lock(volume->handle, error)
+                     ?: volume->engine->get_size(volume->handle, &volume->size, error);
+
+    return volume_result(volume, result, error);
+}
+
+int volume_grow(struct volume *volume, uint64_t size, GError **error)
+{
+    int result = volume_require(volume, grow, "grow volumes", error)
+                     ?: volume->management->grow(volume->handle, size, error)
+                     ?: volume->engine->get_size(volume->handle, &volume->size, error);
+
+    return volume_result(volume, result, error);
+}
+
+/* Forgives an engine or a file system for lacking something that a command can do without. */
+static int optional(const struct volume *volume, int result, GError **error)
+{
+    if (result != -EOPNOTSUPP)
+        return volume_result(volume, result, error);
+    g_clear_error(error);
+    return 0;
+}
+
+static void clear_snapshot(void *snapshot)
+{
+    g_free(((struct lg_snapshot *)snapshot)->name);
+}
+
+static int compare_snapshots(const void *first, const void *second)
+{
+    const struct lg_snapshot *a = first, *b = second;
+
+    return (a->created > b->created) - (a->created < b->created) ?: strcmp(a->name, b->name);
+}
+
+int volume_snapshots(struct volume *volume, GArray **snapshots, GError **error)
+{
+    *snapshots = g_array_new(FALSE, FALSE, sizeof(struct lg_snapshot));
+    g_array_set_clear_func(*snapshots, clear_snapshot);
+    if (!volume->management->snapshot_list || volume->address->snapshot)
+        return 0;
+
+    int result = volume->management->snapshot_list(volume->handle, *snapshots, error);
+
+    g_array_sort(*snapshots, compare_snapshots);
+    return optional(volume, result, error);
+}
+
+int volume_mark_unfinished(struct volume *volume, bool unfinished, GError **error)
+{
+    const char *text = unfinished ? "yes" : "";
+
+    return optional(
+        volume, volume->engine->set_record(volume->handle, UNFINISHED_RECORD, text, error), error);
+}
+
+int volume_require_finished(struct volume *volume, GError **error)
+{
+    g_autofree char *mark = NULL;
+    /* No snapshot is taken of a volume that has the mark. */
+    int result = volume->address->snapshot
+                     ? 0
+                     : volume->engine->get_record(volume->handle, UNFINISHED_RECORD, &mark, error);
+
+    if (!result && mark && *mark)
+        result = lg_fail(error, ERROR_UNFINISHED,
+                         "the volume is unfinished: the copy or create that made it has not "
+                         "completed");
+    return optional(volume, result, error);
+}
+
+char *volume_delete_command(const struct volume *volume)
+{
+    g_autofree char *quoted = g_shell_quote(volume->address->text);
+
+    return g_strdup_printf("lungate-volume delete %s", quoted);
+}
