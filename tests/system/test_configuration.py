@@ -8,6 +8,9 @@ from lab.namespace import REFUSING, SERVER, SILENT, UNASSIGNED
 
 FOLDER = "/backstores/user:lungate"
 SIZE = 16 * MIB
+# The kernel cuts the handler's name, a slash and the address at 255 bytes. Only something shorter
+# is known to be whole.
+LONGEST_ADDRESS = "file/mnt/".ljust(254 - len("lungate/"), "d")
 
 
 def test_help_explains_addresses(gateway):
@@ -17,20 +20,27 @@ def test_help_explains_addresses(gateway):
 
 
 @pytest.mark.parametrize("address, named", [
-    pytest.param("nfs/server/disk.img", "engine", id="unknown engine"),
-    pytest.param("gluster/vol/disk.img", "host", id="no host"),
-    pytest.param("gluster/@server/disk.img", "volume", id="no volume"),
-    pytest.param("gluster/vol@server", "path", id="no path"),
-    pytest.param("file/mnt/disk.img;raedonly", "raedonly", id="unknown option"),
-    pytest.param("file/mnt/" + "d" * 250, "255", id="over-long"),
+    pytest.param("nfs/server/disk.img", "unknown engine 'nfs'", id="unknown engine"),
+    pytest.param("gluster/vol/disk.img", "@HOST is missing", id="no host"),
+    pytest.param("gluster/@server/disk.img", "VOLUME is missing", id="no volume"),
+    pytest.param("gluster/vol@server", "PATH is missing", id="no path"),
+    pytest.param("file/mnt/disk.img;raedonly", "option 'raedonly'", id="unknown option"),
+    pytest.param(LONGEST_ADDRESS + "d", "address is too long", id="one byte over"),
+    pytest.param(LONGEST_ADDRESS + "d" * 50, "address is too long", id="over-long"),
 ])
 def test_bad_address_is_refused_at_create(guest, gateway, name, address, named):
     result = gateway.targetcli(FOLDER, "create", f"name={name}", "size=1M", f"cfgstring={address}",
                                check=False)
     assert result.returncode != 0
     assert "cfgstring invalid" in result.stderr
-    assert named in result.stderr.lower()
+    assert named in result.stderr
     assert guest.run(["find", "/sys/kernel/config/target/core", "-name", name]).stdout == ""
+
+
+def test_longest_address_reaches_the_handler_whole(guest, stores, serve, initiator, name):
+    stores["file"].create(LONGEST_ADDRESS.rpartition("/")[2], SIZE)
+    disk = initiator.login(serve(name, SIZE, LONGEST_ADDRESS).target)
+    guest.run(fio(disk.path, "--size=1M"))
 
 
 def test_saved_configuration_restores_the_same_disk(guest, gateway, store, serve, initiator, name):
@@ -63,7 +73,7 @@ def test_lun_is_not_ready_until_its_volume_is_right(guest, gateway, store, serve
     logged_before = set(gateway.daemon.log().splitlines())
     disk = initiator.login(serve(name, SIZE, store.address(name)).target)
 
-    cause = "smaller" if size_at_first else "No such file"
+    cause = "too small" if size_at_first else "No such file"
     wait_for(f"'{cause}' in the log", lambda: any(
         cause in line for line in set(gateway.daemon.log().splitlines()) - logged_before))
     assert unit_status(disk) == NOT_READY

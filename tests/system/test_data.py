@@ -45,7 +45,7 @@ def test_file_system_survives_a_new_login(lab, guest, stores, serve, initiator, 
 
 
 @pytest.mark.parametrize("block_size", [512, 4096])
-def test_block_size(lab, guest, store, serve, initiator, name, block_size):
+def test_block_size(guest, store, serve, initiator, name, block_size):
     store.create(name, 16 * MIB)
     lun = serve(name, 16 * MIB, store.address(name), control=f"hw_block_size={block_size}")
     disk = initiator.login(lun.target).path
@@ -54,15 +54,17 @@ def test_block_size(lab, guest, store, serve, initiator, name, block_size):
     assert geometry == [str(block_size), str(16 * MIB)]
     guest.run(fio(disk, f"--bsrange={block_size}-64k"))
     for replica in store.replicas(name):
-        lab.run(["qemu-img", "compare", "-f", "raw", "-F", "raw", replica, lun.target.url])
+        guest.run(["cmp", replica, disk])
 
 
-def test_qemu_writes_zeroes_and_discards_from_another_machine(lab, store, serve, name):
+@pytest.mark.parametrize("block_size", [512, 4096])
+def test_qemu_writes_zeroes_and_discards_from_another_machine(lab, store, serve, name, block_size):
     data = bytearray(random.Random(1).randbytes(8 * MIB))
     source = lab.scratch / f"{name}.source"
     source.write_bytes(data)
     store.create(name, len(data))
-    url = serve(name, len(data), store.address(name)).target.url
+    lun = serve(name, len(data), store.address(name), control=f"hw_block_size={block_size}")
+    url = lun.target.url
 
     assert "Vendor:LIO-ORG" in lab.run(["iscsi-inq", url]).stdout
     lab.run(["qemu-img", "convert", "-n", "-f", "raw", "-O", "raw", source, url])
