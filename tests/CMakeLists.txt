@@ -17,5 +17,6 @@ function(lungate_add_pytest name path)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(engines)
 add_subdirectory(ring)
 add_subdirectory(system)

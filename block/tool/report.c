@@ -18,7 +18,7 @@ static const struct error_kind {
     {"exists", 4, {EEXIST}},
     {"in-use", 5, {EBUSY}},
     {"unreachable", 6, {ENOTCONN, ETIMEDOUT}},
-    {"denied", 7, {EACCES, EPERM, EROFS}},
+    {"denied", 7, {EACCES, EPERM, EROFS, ENOKEY}},
     {"unsupported", 8, {EOPNOTSUPP}},
     {"no-module", 9, {ENOPKG}},
     {"no-space", 10, {ENOSPC, EDQUOT}},

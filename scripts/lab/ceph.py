@@ -3,7 +3,9 @@
 import json
 import subprocess
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -70,15 +72,38 @@ class CephCluster:
         """handler_rbd's address of an image."""
         return f"rbd/{self.pool}/{image};conf={self.conf};id={self.client_id}"
 
+    def qemu_address(self, image: str) -> str:
+        return f"rbd:{self.pool}/{image}:id={self.client_id}:conf={self.conf}"
+
+    def add_client(self, id: str, osd_rights: str, keyring: Path) -> None:
+        self.ceph("auth", "get-or-create", f"client.{id}", "mon", "profile rbd", "osd", osd_rights,
+                  "--out-file", keyring)
+
+    @contextmanager
+    def full(self) -> Iterator[None]:
+        """Lowers the mark at which OSDs are full. A pool's quota would need a manager."""
+        def set_ratio(ratio: str, full: bool) -> None:
+            self.ceph("osd", "set-full-ratio", ratio)
+            wait_for("the pools to notice", lambda: all(
+                ("full" in pool["flags_names"].split(",")) == full
+                for pool in self._osd_map()["pools"]))
+
+        try:
+            set_ratio("0.0001", True)
+            yield
+        finally:
+            set_ratio("0.95", False)
+
     def kill_osd(self, index: int) -> None:
         self._kill(f"osd.{index}")
 
-    def start_osd(self, index: int) -> None:
-        """Starts an OSD that was killed, and waits until the cluster has taken it back."""
+    def start_osd(self, *indexes: int) -> None:
+        """Starts OSDs that were killed, and waits until the cluster has taken them back."""
         epoch = self._osd_map()["epoch"]
-        self._start("osd", str(index))
-        wait_for(f"osd.{index} to rejoin",
-                 lambda: bool(self._osd_map()["osds"][index]["up_from"] > epoch))
+        for index in indexes:
+            self._start("osd", str(index))
+        wait_for(f"OSDs {indexes} to rejoin", lambda: all(
+            osd["up_from"] > epoch for osd in self._osd_map()["osds"] if osd["osd"] in indexes))
 
     def restart_osd(self, index: int) -> None:
         self.kill_osd(index)
@@ -110,6 +135,7 @@ run dir = /run
 public addr = {SERVER}
 cluster addr = {SERVER}
 bluestore block size = {self._osd_size}
+osd heartbeat interval = 1
 osd memory target = {1 << 30}
 """)
 

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from urllib.parse import quote
 from xml.etree import ElementTree
 
+from lab.filesystem import LoopFileSystem
 from lab.machine import wait_for
 from lab.namespace import SERVER, Lab
 
@@ -73,7 +74,7 @@ class GlusterCluster:
         for brick in volume.bricks:
             brick.parent.mkdir(parents=True)
             if brick_size is not None:
-                self._mount_small_disk(brick.parent, brick_size)
+                volume.disks.append(LoopFileSystem(self.lab, brick.parent, brick_size))
         # Without `force`, Gluster refuses replicas that share a host.
         self.gluster("volume", "create", name, *_LAYOUTS[kind],
                      *(f"{self.host}:{brick}" for brick in volume.bricks), "force")
@@ -84,12 +85,6 @@ class GlusterCluster:
         volume.start_bricks()
         self.volumes.append(volume)
         return volume
-
-    def _mount_small_disk(self, folder: Path, size: int) -> None:
-        image = folder.with_suffix(".ext4")
-        self.lab.run(["truncate", f"--size={size}", image])
-        self.lab.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-I512", image])
-        self.lab.run(["mount", "-o", "loop", image, folder])
 
 
 class GlusterVolume:
@@ -104,6 +99,7 @@ class GlusterVolume:
         self.bricks = [self._folder / f"disk{index}" / "brick"
                        for index in range(1 if kind == "plain" else 3)]
         self.data_bricks = self.bricks[:2] if kind == "arbiter" else self.bricks
+        self.disks: list[LoopFileSystem] = []  # under each brick, if they were given a size
         self._mounted = False
 
     def address(self, path: str, hosts: Sequence[str] = (SERVER,)) -> str:

@@ -11,7 +11,7 @@ from lab.initiator import Initiator, Target
 from lab.stores import Stores
 
 # The kinds of lab.stores on which every test that takes `store` runs.
-ENGINES = ["file", "gluster"]
+ENGINES = ["file", "gluster", "rbd"]
 
 _numbers = itertools.count()
 

@@ -15,7 +15,8 @@ def assert_replicas_match_lun(lab, store, name, lun, count):
         lab.run(["cmp", first, other])
 
 
-@pytest.mark.parametrize("kind, replicas", [("file", 1), ("gluster", 3), ("gluster-sharded", 3)])
+@pytest.mark.parametrize("kind, replicas",
+                         [("file", 1), ("gluster", 3), ("gluster-sharded", 3), ("rbd", 1)])
 def test_file_system_survives_a_new_login(lab, guest, stores, serve, initiator, name, kind,
                                           replicas):
     # XFS spreads its four allocation groups over this, so a sharded file uses several shards.

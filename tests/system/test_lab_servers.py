@@ -79,7 +79,7 @@ def test_small_bricks_fill_up(lab, gluster):
 def test_ceph_serves_its_client_after_an_osd_restart(lab):
     with CephCluster(lab) as ceph:
         ceph.create_image("disk", 8 * MIB)
-        image = f"rbd:{ceph.pool}/disk:id={ceph.client_id}:conf={ceph.conf}"
+        image = ceph.qemu_address("disk")
         lab.run(["qemu-io", "-f", "raw", "-c", "write -P 7 0 8M", image])
         ceph.restart_osd(0)
         lab.run(["qemu-io", "-f", "raw", "-c", "read -P 7 0 8M", image])
