@@ -1,5 +1,7 @@
 #include "block/address.h"
 
+#include "block/units.h"
+
 #include <gio/gio.h>
 #include <string.h>
 
@@ -13,6 +15,7 @@ const char lg_address_help[] =
     " (PATH from the root, as in file/var/lib/lungate/db1.img), " GLUSTER_FORM ", " RBD_FORM
     "[;id=NAME][;conf=FILE][;keyring=FILE] or " SHEEPDOG_FORM ". "
     "Add ;readonly to refuse writes, or ;snapshot=NAME to serve a snapshot. "
+    "Tune it with ;cache=256M ;readahead=off ;iops=5000 ;bandwidth=100M ;durability=flush. "
     "Write a colon, comma, space or other special character as a percent-escape: HOST%3A24007 "
     "gives a port. The volume must exist, and be at least as large as the LUN.";
 
@@ -223,6 +226,77 @@ static int parse_keyring(const char *value, struct lg_address *address, GError *
     return parse_file_option("the FILE of ;keyring=FILE", value, &address->keyring, error);
 }
 
+/* `choices` holds the word for false, then the one for true. */
+static int parse_choice(const char *option, const char *value, const char *const choices[2],
+                        bool *result, GError **error)
+{
+    for (int i = 0; value && i < 2; i++) {
+        if (g_ascii_strcasecmp(value, choices[i]) == 0) {
+            *result = i;
+            return 0;
+        }
+    }
+    return lg_fail(error, EINVAL, "write ;%s=%s or ;%s=%s", option, choices[0], option, choices[1]);
+}
+
+static const char *const off_on[] = {"off", "on"};
+
+static int parse_readahead(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_choice("readahead", value, off_on, &address->readahead, error);
+}
+
+static int parse_merge(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_choice("merge", value, off_on, &address->merge, error);
+}
+
+static int parse_durability(const char *value, struct lg_address *address, GError **error)
+{
+    if (parse_choice("durability", value, (const char *const[]){"always", "flush"},
+                     &address->write_back, error))
+        return -EINVAL;
+    if (address->write_back && !address->path)
+        return lg_fail(error, EINVAL,
+                       "every %s write is durable at no extra cost; remove "
+                       ";durability=flush",
+                       address->engine);
+    return 0;
+}
+
+/* A bare small number is more likely a forgotten unit than a wish. */
+static int parse_bytes(const char *option, const char *value, uint64_t *bytes, GError **error)
+{
+    if (value && g_ascii_strcasecmp(value, "off") == 0)
+        value = "0";
+    if (lg_parse_size(value ?: "", bytes, error)) {
+        g_prefix_error(error, "option %s: ", option);
+        return -EINVAL;
+    }
+    if (*bytes && *bytes < 64 << 10)
+        return lg_fail(error, EINVAL,
+                       "option %s is in bytes and must be 64K or more, as in ;%s=100M", option,
+                       option);
+    return 0;
+}
+
+static int parse_cache(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_bytes("cache", value, &address->cache_limit, error);
+}
+
+static int parse_bandwidth(const char *value, struct lg_address *address, GError **error)
+{
+    return parse_bytes("bandwidth", value, &address->bandwidth, error);
+}
+
+static int parse_iops(const char *value, struct lg_address *address, GError **error)
+{
+    if (!g_ascii_string_to_unsigned(value ?: "", 10, 0, UINT32_MAX, &address->iops, NULL))
+        return lg_fail(error, EINVAL, "option iops takes a whole number, as in ;iops=5000");
+    return 0;
+}
+
 static int refuse_runner_timeout(const char *value G_GNUC_UNUSED,
                                  struct lg_address *address G_GNUC_UNUSED, GError **error)
 {
@@ -236,9 +310,12 @@ static const struct option {
     const char *engine; /* NULL: any */
     int (*parse)(const char *value, struct lg_address *address, GError **error);
 } options[] = {
-    {"readonly", NULL, parse_readonly}, {"snapshot", NULL, parse_snapshot},
-    {"id", "rbd", parse_client_id},     {"conf", "rbd", parse_conf},
-    {"keyring", "rbd", parse_keyring},  {"tcmur_cmd_time_out", NULL, refuse_runner_timeout},
+    {"readonly", NULL, parse_readonly},   {"snapshot", NULL, parse_snapshot},
+    {"cache", NULL, parse_cache},         {"readahead", NULL, parse_readahead},
+    {"merge", NULL, parse_merge},         {"iops", NULL, parse_iops},
+    {"bandwidth", NULL, parse_bandwidth}, {"durability", NULL, parse_durability},
+    {"id", "rbd", parse_client_id},       {"conf", "rbd", parse_conf},
+    {"keyring", "rbd", parse_keyring},    {"tcmur_cmd_time_out", NULL, refuse_runner_timeout},
 };
 
 static int parse_option(char *text, unsigned *seen, struct lg_address *address, GError **error)
@@ -274,6 +351,8 @@ struct lg_address *lg_address_parse(const char *text, GError **error)
     char *rest = cut(copy, ';');
     unsigned seen = 0;
 
+    address->readahead = address->merge = true;
+    address->cache_limit = UINT64_MAX;
     address->text = g_strdup(text);
     address->location = g_strdup(copy);
     if (parse_location(copy, address, error))

@@ -29,7 +29,14 @@ struct lg_address {
     char *snapshot; /* or NULL; a snapshot is read-only */
     struct lg_server *servers;
     unsigned server_count;
+
     bool readonly;
+    bool write_back; /* durability=flush */
+    bool readahead;
+    bool merge;
+    uint64_t cache_limit; /* UINT64_MAX: only the gateway's budget limits it */
+    uint64_t iops;        /* 0: no limit, as for the next */
+    uint64_t bandwidth;
 };
 
 /* One paragraph for people, with every form and option. */

@@ -48,6 +48,16 @@ void lg_vector_zero(struct lg_vector vector, size_t skip, size_t length)
     walk(ZERO, vector, skip, NULL, length);
 }
 
+void lg_vector_copy(struct lg_vector to, struct lg_vector from, size_t skip, size_t length)
+{
+    for (size_t i = 0, done = 0; done < length; i++) {
+        size_t step = MIN(length - done, to.parts[i].iov_len);
+
+        lg_gather(to.parts[i].iov_base, from, skip + done, step);
+        done += step;
+    }
+}
+
 bool lg_is_zero(const void *data, size_t length)
 {
     const char *bytes = data;

@@ -19,6 +19,8 @@ struct lg_vector {
 void lg_scatter(struct lg_vector to, size_t skip, const void *from, size_t length);
 void lg_gather(void *to, struct lg_vector from, size_t skip, size_t length);
 void lg_vector_zero(struct lg_vector vector, size_t skip, size_t length);
+/* Here `skip` is into `from` alone. */
+void lg_vector_copy(struct lg_vector to, struct lg_vector from, size_t skip, size_t length);
 
 bool lg_is_zero(const void *data, size_t length);
 

@@ -163,6 +163,7 @@ struct lg_engine {
     /*
      * Records: texts of up to LG_RECORD_MAX bytes, kept with the volume but outside its data, and
      * replaced whole. They need no lock and are never cached. One that was never set is "".
+     * Where the volume is fenced, so is a holder's writing of them.
      */
     int (*get_record)(struct lg_volume *volume, const char *name, char **text, GError **error);
     int (*set_record)(struct lg_volume *volume, const char *name, const char *text, GError **error);

@@ -8,9 +8,9 @@
 /* Bounds the memory in started batches' buffers. */
 #define MAX_STARTED_BYTES (64 * LG_MIB)
 
-void lg_queue_init(struct lg_queue *queue)
+void lg_queue_init(struct lg_queue *queue, bool merges)
 {
-    *queue = (struct lg_queue){.pool.size = sizeof(struct lg_batch)};
+    *queue = (struct lg_queue){.merges = merges, .pool.size = sizeof(struct lg_batch)};
 }
 
 void lg_queue_clear(struct lg_queue *queue)
@@ -47,6 +47,13 @@ static bool can_take(const struct lg_batch *batch, enum lg_kind kind, struct lg_
            !batch->alone && lg_range_union(batch->range, range).length <= merge_limit(kind);
 }
 
+static bool is_mergeable(const struct lg_queue *queue, const struct lg_request *request)
+{
+    if (request->kind == LG_READ)
+        return queue->merges && !request->force;
+    return queue->merges && lg_kind_writes(request->kind) && request->kind != LG_UPDATE;
+}
+
 static void find_blocker(struct lg_batch *batch)
 {
     batch->blocker = NULL;
@@ -62,7 +69,7 @@ static struct lg_batch *new_batch(struct lg_queue *queue, struct lg_request *req
 
     *batch = (struct lg_batch){.kind = request->kind,
                                .range = request->range,
-                               .alone = request->kind == LG_MAP,
+                               .alone = !is_mergeable(queue, request),
                                .link.data = batch};
     g_queue_push_tail_link(&batch->members, &request->link);
     queue->changed = true;
@@ -90,7 +97,7 @@ void lg_queue_add(struct lg_queue *queue, struct lg_request *request)
     for (GList *link = queue->batches.tail; link && !blocker; link = link->prev) {
         struct lg_batch *batch = link->data;
 
-        if (can_take(batch, request->kind, request->range)) {
+        if (can_take(batch, request->kind, request->range) && is_mergeable(queue, request)) {
             batch->range = lg_range_union(batch->range, request->range);
             g_queue_push_tail_link(&batch->members, &request->link);
             if (!batch->blocker)
@@ -106,6 +113,24 @@ void lg_queue_add(struct lg_queue *queue, struct lg_request *request)
 
     batch->blocker = blocker;
     g_queue_push_tail_link(&queue->batches, &batch->link);
+}
+
+bool lg_queue_find_write(const struct lg_queue *queue, struct lg_range range,
+                         struct lg_request **request)
+{
+    *request = NULL;
+    for (GList *link = queue->batches.tail; link; link = link->prev) {
+        const struct lg_batch *batch = link->data;
+
+        if (!conflicts(batch, LG_READ, range))
+            continue;
+        for (GList *member = batch->members.tail; member && !*request; member = member->prev) {
+            if (lg_ranges_overlap(((struct lg_request *)member->data)->range, range))
+                *request = member->data;
+        }
+        return true;
+    }
+    return false;
 }
 
 /*
@@ -149,23 +174,33 @@ static bool gains_by_waiting(const struct lg_queue *queue, const struct lg_batch
     return false;
 }
 
-void lg_queue_start(struct lg_queue *queue, void (*start)(void *context, struct lg_batch *batch),
-                    void *context)
+void lg_queue_start(struct lg_queue *queue,
+                    enum lg_verdict (*examine)(void *context, struct lg_batch *batch),
+                    void (*start)(void *context, struct lg_batch *batch), void *context)
 {
     if (!queue->changed)
         return;
-    for (GList *link = queue->batches.head; link; link = link->next) {
+    for (GList *link = queue->batches.head, *next; link; link = next) {
         struct lg_batch *batch = link->data;
 
+        next = link->next;
         if (queue->started_count >= queue->abilities.queue_depth ||
             queue->started_bytes >= MAX_STARTED_BYTES)
             break;
         if (batch->started || batch->blocker)
             continue;
+
+        enum lg_verdict verdict = examine(context, batch);
+
+        if (verdict == LG_DONE)
+            remove_batch(queue, batch);
+        if (verdict != LG_SEND)
+            continue;
         batch->in_window = gains_by_waiting(queue, batch);
         if (batch->in_window && queue->window_count >= queue->abilities.merge_window)
             continue;
         absorb_neighbours(queue, batch);
+        next = link->next;
         batch->started = true;
         queue->started_count++;
         queue->window_count += batch->in_window;
@@ -190,7 +225,7 @@ static void separate_members(struct lg_queue *queue, struct lg_batch *batch, boo
     for (struct lg_request *request; (request = lg_list_pop(&batch->members));) {
         struct lg_batch *single = new_batch(queue, request);
 
-        single->alone = alone;
+        single->alone |= alone;
         g_queue_insert_before_link(&queue->batches, &batch->link, &single->link);
         find_blocker(single);
     }

@@ -21,12 +21,15 @@ struct lg_batch {
     struct lg_batch *blocker; /* an older batch that must finish first */
     GList link;
 
+    int64_t start_time;
+    bool cacheable; /* what it reads or writes may be kept */
+
     /* For transfer.c, once started. */
     struct lg_transfers *transfers;
     struct lg_op op;
     void *buffer;
     uint64_t progress;
-    int64_t start_time;
+    bool must_sync;
     unsigned sync_failures; /* the count when it started */
     bool writing_zeros;     /* standing in for a zeroing that the engine lacks */
     GList sync_link;
@@ -38,11 +41,12 @@ struct lg_queue {
     unsigned started_count;
     unsigned window_count;
     uint64_t started_bytes;
+    bool merges;
     bool changed; /* since lg_queue_start() last looked */
     struct lg_pool pool;
 };
 
-void lg_queue_init(struct lg_queue *queue);
+void lg_queue_init(struct lg_queue *queue, bool merges);
 /* The queue must be empty. */
 void lg_queue_clear(struct lg_queue *queue);
 
@@ -50,9 +54,26 @@ void lg_queue_clear(struct lg_queue *queue);
 bool lg_queue_has_room(const struct lg_queue *queue);
 void lg_queue_add(struct lg_queue *queue, struct lg_request *request);
 
-/* Calls `start` for each batch that should go to the engine now. `start` leaves the queue alone. */
-void lg_queue_start(struct lg_queue *queue, void (*start)(void *context, struct lg_batch *batch),
-                    void *context);
+/*
+ * Whether any batch writes to the range. If so, *request is the last request to do that, or NULL if
+ * that one has been given up.
+ */
+bool lg_queue_find_write(const struct lg_queue *queue, struct lg_range range,
+                         struct lg_request **request);
+
+enum lg_verdict {
+    LG_SEND,
+    LG_HOLD, /* until `changed` is set */
+    LG_DONE, /* its members have been finished without the engine */
+};
+
+/*
+ * Calls `examine` for each batch that nothing blocks, and `start` for those that should go to the
+ * engine now. Both leave the queue alone.
+ */
+void lg_queue_start(struct lg_queue *queue,
+                    enum lg_verdict (*examine)(void *context, struct lg_batch *batch),
+                    void (*start)(void *context, struct lg_batch *batch), void *context);
 
 /* Frees a started batch that has no members left, and lets those behind it go. */
 void lg_queue_retire(struct lg_queue *queue, struct lg_batch *batch);

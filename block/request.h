@@ -14,6 +14,7 @@ enum lg_kind {
     LG_WRITE,
     LG_ZERO,    /* the range reads as zeros, and keeps its space where the engine can */
     LG_DISCARD, /* the range reads as zeros, and gives back what space it can */
+    LG_UPDATE,  /* reads the range, calls `modify` and writes it, with nothing in between */
     LG_FLUSH,   /* every completed write is durable */
     LG_MAP,     /* how far the range begins with data, or with a hole */
     LG_PROBE,   /* succeeds if a read could be served */
@@ -23,6 +24,8 @@ enum lg_kind {
  * The result is 0 or a negative errno:
  *   -EAGAIN     it did not run; send it again
  *   -ENOTCONN   the engine is out of reach or too slow; a write may have landed in part
+ *   -EREMOTE    it did not run; send it to the gateway that owns the LUN
+ *   -ECANCELED  `modify` declined, and nothing was written
  *   -ENODEV     the volume is missing, too small or in use, which someone must put right
  *   -ENOSPC     the store is full
  *   -EROFS      the disk is read-only
@@ -34,6 +37,9 @@ struct lg_request {
     struct lg_range range;
     struct lg_vector data; /* reads and writes: at least range.length bytes */
     int64_t deadline;      /* by which it is answered, on the host's clock */
+    bool force; /* a read comes from the engine, and a write is durable, whatever the options */
+    /* For an update. Changes the range's data in place, or returns false. */
+    bool (*modify)(struct lg_request *request, void *data);
     /* Called exactly once, from lg_disk_run(). It may submit more. */
     void (*done)(struct lg_request *request, int result);
 
@@ -44,24 +50,23 @@ struct lg_request {
     /* The disk's own. */
     GList link;
     int result;
+    int64_t arrival_time;
+    uint64_t tenure;  /* the spell of ownership in which it arrived */
+    GQueue followers; /* reads that have taken their data from this write */
 };
 
 static inline bool lg_kind_writes(enum lg_kind kind)
 {
-    return kind == LG_WRITE || kind == LG_ZERO || kind == LG_DISCARD;
+    return kind == LG_WRITE || kind == LG_ZERO || kind == LG_DISCARD || kind == LG_UPDATE;
 }
 
 static inline bool lg_kind_moves_data(enum lg_kind kind)
 {
-    return kind == LG_READ || kind == LG_WRITE;
+    return kind == LG_READ || kind == LG_WRITE || kind == LG_UPDATE;
 }
 
 /* Moves a request that is in no list to the list of those awaiting `done`. */
-static inline void lg_request_finish(GQueue *finished, struct lg_request *request, int result)
-{
-    request->result = result;
-    g_queue_push_tail_link(finished, &request->link);
-}
+void lg_request_finish(GQueue *finished, struct lg_request *request, int result);
 
 /* Takes the first item off a list that is made of embedded links. NULL if there is none. */
 static inline void *lg_list_pop(GQueue *list)

@@ -2,10 +2,9 @@
 
 #include "block/memory.h"
 
-#include <inttypes.h>
-
-#define CHECK_INTERVAL LG_SECOND
-#define RETRY_INTERVAL LG_SECOND
+/* Opening can mean a whole new client, so a lasting fault is tried less often. */
+#define FIRST_RETRY (200 * LG_MILLISECOND)
+#define LAST_RETRY (3 * LG_SECOND)
 
 static struct lg_session *session_of(struct lg_task *task)
 {
@@ -19,17 +18,23 @@ static void job_ended(struct lg_task *task)
 
     session->job_running = false;
     session->volume = session->job.volume;
-    session->next_job_time =
-        session->host->now(session->host) + (session->volume ? CHECK_INTERVAL : RETRY_INTERVAL);
     if (session->state == LG_SESSION_CLOSING) {
         session->state = LG_SESSION_CLOSED;
+        session->next_job_time = session->host->now(session->host) +
+                                 MIN(FIRST_RETRY * session->failure_count, LAST_RETRY);
         return;
     }
-    session->volume_size = session->job.volume_size;
     if (session->state == LG_SESSION_OPENING) {
         session->state = session->stopping ? LG_SESSION_DRAINING : LG_SESSION_OPEN;
         g_clear_error(&session->failure);
+    } else if (!error) {
+        session->failure_count = 0;
     }
+    session->claim = session->job.claim;
+    session->next_job_time = MIN(session->next_job_time, session->claim.next_round);
+    /* A handle's abilities are fixed, and the next one may find that the settings were mended. */
+    if (!error && session->job.wishes.release && session->volume->fence_remedy)
+        lg_fail(&error, ENOTCONN, "reopening the volume");
     if (error)
         lg_session_break(session, error);
 }
@@ -40,24 +45,13 @@ static void end_job(struct lg_session *session)
     session->host->post(session->host, &session->job.task);
 }
 
-static int check_volume(struct lg_session *session, GError **error)
-{
-    struct lg_volume *volume = session->job.volume;
-    int result = volume->engine->get_size(volume, &session->job.volume_size, error);
-
-    if (!result && session->job.volume_size < session->job.needed_size)
-        return lg_fail(error, EFBIG,
-                       "the volume is too small: it has %" PRIu64
-                       " bytes, and the LUN needs %" PRIu64,
-                       session->job.volume_size, session->job.needed_size);
-    return result ?: volume->engine->lock(volume, error);
-}
-
-static void check_job(struct lg_task *task)
+static void round_job(struct lg_task *task)
 {
     struct lg_session *session = session_of(task);
 
-    check_volume(session, &session->job.error);
+    if (session->job.volume)
+        lg_claim_round(&session->job.claim, &session->job.wishes, session->job.volume,
+                       session->host, &session->job.error);
     end_job(session);
 }
 
@@ -66,11 +60,12 @@ static void open_job(struct lg_task *task)
     struct lg_session *session = session_of(task);
     GError **error = &session->job.error;
 
+    session->job.claim = (struct lg_claim){0};
     if (!session->engine)
         session->engine = lg_engine_load(session->address->engine, error);
-    if (session->engine && !session->engine->open(session->address, &session->job.volume, error))
-        check_volume(session, error);
-    end_job(session);
+    if (session->engine)
+        session->engine->open(session->address, &session->job.volume, error);
+    round_job(task);
 }
 
 static void close_job(struct lg_task *task)
@@ -82,34 +77,36 @@ static void close_job(struct lg_task *task)
     end_job(session);
 }
 
-static void start_job(struct lg_session *session, enum lg_session_state state,
-                      void (*run)(struct lg_task *task), int64_t now)
-{
-    session->state = state;
-    session->job_running = true;
-    session->job_start_time = now;
-    session->job.needed_size = session->needed_size;
-    session->job.task.run = run;
-    session->host->offload(session->host, &session->job.task);
-}
-
-int64_t lg_session_run(struct lg_session *session, int64_t now, bool idle)
+int64_t lg_session_due(const struct lg_session *session, bool idle)
 {
     if (session->job_running)
         return LG_NEVER;
+    if (session->state == LG_SESSION_DRAINING)
+        return idle ? 0 : LG_NEVER;
+    return session->stopping ? LG_NEVER : session->next_job_time;
+}
+
+void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wishes, int64_t now)
+{
     if (session->state == LG_SESSION_DRAINING) {
-        if (idle)
-            start_job(session, LG_SESSION_CLOSING, close_job, now);
-    } else if (session->stopping) {
-        return LG_NEVER;
-    } else if (now < session->next_job_time) {
-        return session->next_job_time;
-    } else if (session->state == LG_SESSION_OPEN) {
-        start_job(session, LG_SESSION_OPEN, check_job, now);
+        session->state = LG_SESSION_CLOSING;
+        session->job.task.run = close_job;
+    } else if (session->state == LG_SESSION_CLOSED) {
+        session->state = LG_SESSION_OPENING;
+        session->job.task.run = open_job;
     } else {
-        start_job(session, LG_SESSION_OPENING, open_job, now);
+        session->job.task.run = round_job;
     }
-    return LG_NEVER;
+    session->job_running = true;
+    session->job_start_time = now;
+    session->next_job_time = LG_NEVER;
+    session->job.wishes = *wishes;
+    session->host->offload(session->host, &session->job.task);
+}
+
+void lg_session_hurry(struct lg_session *session)
+{
+    session->next_job_time = 0;
 }
 
 void lg_session_break(struct lg_session *session, GError *error)
@@ -120,6 +117,7 @@ void lg_session_break(struct lg_session *session, GError *error)
     }
     session->state = LG_SESSION_DRAINING;
     session->failure = error;
+    session->failure_count++;
 }
 
 void lg_session_stop(struct lg_session *session)

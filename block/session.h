@@ -1,10 +1,10 @@
 /*
- * Keeps a disk's volume open and locked: connects, checks, and starts again after a failure.
- * The disk's thread; the engine's blocking calls are offloaded, one at a time.
+ * Keeps a disk's volume open, runs the rounds of its claim, and starts again after a failure.
+ * The disk's thread; the engine's blocking calls are offloaded, one job at a time.
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/ownership/claim.h"
 
 enum lg_session_state {
     LG_SESSION_CLOSED,
@@ -19,30 +19,34 @@ struct lg_session {
     struct lg_host *host;
     const struct lg_address *address;
     const struct lg_engine *engine; /* NULL: the address's module */
-    uint64_t needed_size;
 
     enum lg_session_state state;
     struct lg_volume *volume;
-    uint64_t volume_size;
-    GError *failure; /* why it is not open; NULL until the first attempt ends */
+    struct lg_claim claim; /* as of the last round; meaningful while open */
+    GError *failure;       /* why it is not open; NULL until the first attempt ends */
+    unsigned failure_count;
     bool stopping;
     int64_t next_job_time;
 
-    /* While `job_running`, the job's thread has these, and `engine` too. */
+    /* While `job_running`, the job's thread has `job`, and `engine` too. */
     bool job_running;
     int64_t job_start_time;
     struct {
         struct lg_task task;
         struct lg_volume *volume;
-        uint64_t needed_size;
-        uint64_t volume_size;
+        struct lg_wishes wishes;
+        struct lg_claim claim;
         GError *error;
     } job;
 };
 
-/* Does what is due, and returns when to call again. `idle`: the engine holds no operation. */
-int64_t lg_session_run(struct lg_session *session, int64_t now, bool idle);
-/* Gives up an open volume, and takes the error. */
+/* When lg_session_start_job() should be called. `idle`: the engine holds no operation. */
+int64_t lg_session_due(const struct lg_session *session, bool idle);
+void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wishes, int64_t now);
+/* Makes the next round, or attempt to open, due at once. */
+void lg_session_hurry(struct lg_session *session);
+
+/* Gives up an open volume without a clean release, and takes the error. */
 void lg_session_break(struct lg_session *session, GError *error);
-/* Closes for good. Keep calling lg_session_run() until the state is LG_SESSION_CLOSED. */
+/* Closes for good. Keep starting its jobs until the state is LG_SESSION_CLOSED. */
 void lg_session_stop(struct lg_session *session);

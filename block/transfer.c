@@ -2,17 +2,25 @@
 
 #include <string.h>
 
+static void sync_ended(struct lg_transfers *transfers, int result)
+{
+    transfers->syncing = false;
+    transfers->sync_failures += result != 0;
+    /* A lost connection loses nothing: the next flush still finds the data on the servers. */
+    if (result && result != -ENOTCONN && transfers->dirty)
+        transfers->dirty_lost = true;
+}
+
 static void end(struct lg_batch *batch, int result)
 {
     struct lg_transfers *transfers = batch->transfers;
+    void *buffer = batch->buffer;
 
-    lg_free(batch->buffer);
-    if (batch->op.sync) {
-        transfers->syncing = false;
-        transfers->sync_failures += result != 0;
-    }
+    if (batch->op.sync)
+        sync_ended(transfers, result);
     transfers->writer_count -= lg_kind_writes(batch->kind);
     transfers->ended(transfers, batch, result);
+    lg_free(buffer);
 }
 
 static void send_rest(struct lg_batch *batch)
@@ -53,22 +61,57 @@ static char *member_data(const struct lg_batch *batch, const struct lg_request *
     return (char *)batch->buffer + (member->range.offset - batch->range.offset);
 }
 
+static void await_flush(struct lg_batch *batch)
+{
+    batch->sync_link.data = batch;
+    g_queue_push_tail_link(&batch->transfers->unflushed, &batch->sync_link);
+}
+
+static void begin_writing(struct lg_batch *batch)
+{
+    struct lg_transfers *transfers = batch->transfers;
+
+    batch->progress = 0;
+    batch->op.kind = LG_OP_WRITE;
+    /* A write on its own saves a round trip by syncing itself. Several share a flush. */
+    batch->op.sync = batch->must_sync && transfers->volume->abilities.sync == LG_SYNC_PER_WRITE &&
+                     transfers->writer_count == 1 && !transfers->syncing;
+    transfers->syncing |= batch->op.sync;
+    send_rest(batch);
+}
+
+static void was_read(struct lg_batch *batch)
+{
+    struct lg_request *first = g_queue_peek_head(&batch->members);
+
+    if (batch->kind == LG_UPDATE) {
+        if (first && first->modify(first, batch->buffer))
+            begin_writing(batch);
+        else
+            end(batch, -ECANCELED);
+        return;
+    }
+    for (GList *link = batch->members.head; link; link = link->next) {
+        struct lg_request *member = link->data;
+
+        lg_scatter(member->data, 0, member_data(batch, member), member->range.length);
+    }
+    end(batch, 0);
+}
+
 static void transferred(struct lg_batch *batch)
 {
     struct lg_transfers *transfers = batch->transfers;
 
-    if (batch->kind == LG_READ) {
-        for (GList *link = batch->members.head; link; link = link->next) {
-            struct lg_request *member = link->data;
-
-            lg_scatter(member->data, 0, member_data(batch, member), member->range.length);
-        }
-        end(batch, 0);
+    if (batch->op.kind == LG_OP_READ) {
+        was_read(batch);
     } else if (batch->op.sync || transfers->volume->abilities.sync == LG_SYNC_ALWAYS) {
         end(batch, 0);
+    } else if (batch->must_sync) {
+        await_flush(batch);
     } else {
-        batch->sync_link.data = batch;
-        g_queue_push_tail_link(&transfers->unflushed, &batch->sync_link);
+        transfers->dirty = transfers->dirtied_since_flush = true;
+        end(batch, 0);
     }
 }
 
@@ -106,11 +149,15 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
 {
     static const enum lg_op_kind op_kinds[] = {
         [LG_READ] = LG_OP_READ,       [LG_WRITE] = LG_OP_WRITE, [LG_ZERO] = LG_OP_ZERO,
-        [LG_DISCARD] = LG_OP_DISCARD, [LG_MAP] = LG_OP_MAP,
+        [LG_DISCARD] = LG_OP_DISCARD, [LG_UPDATE] = LG_OP_READ, [LG_FLUSH] = LG_OP_FLUSH,
+        [LG_MAP] = LG_OP_MAP,
     };
 
     batch->transfers = transfers;
     batch->sync_failures = transfers->sync_failures;
+    /* Where a write cannot sync itself, a flush may cover only this client's writes. */
+    batch->must_sync =
+        !transfers->write_back || transfers->volume->abilities.sync == LG_SYNC_BY_FLUSH;
     batch->op = (struct lg_op){
         .kind = op_kinds[batch->kind],
         .host = transfers->host,
@@ -119,19 +166,20 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
     transfers->writer_count += lg_kind_writes(batch->kind);
     if (lg_kind_moves_data(batch->kind))
         batch->buffer = lg_alloc(batch->range.length);
-    if (batch->kind == LG_WRITE) {
-        /* A write on its own saves a round trip by syncing itself. Several share a flush. */
-        batch->op.sync =
-            transfers->volume->abilities.sync == LG_SYNC_PER_WRITE && transfers->writer_count == 1;
-        transfers->syncing |= batch->op.sync;
-        /* In arrival order, so that where members overlap the later one wins. */
-        for (GList *link = batch->members.head; link; link = link->next) {
-            struct lg_request *member = link->data;
+    /* In arrival order, so that where writes overlap the later one wins. */
+    for (GList *link = batch->members.head; link; link = link->next) {
+        struct lg_request *member = link->data;
 
+        batch->must_sync |= member->force;
+        if (batch->kind == LG_WRITE)
             lg_gather(member_data(batch, member), member->data, 0, member->range.length);
-        }
     }
-    send_rest(batch);
+    if (batch->kind == LG_WRITE)
+        begin_writing(batch);
+    else if (batch->kind == LG_FLUSH)
+        await_flush(batch);
+    else
+        send_rest(batch);
 }
 
 static void flush_completed(struct lg_task *task)
@@ -139,9 +187,17 @@ static void flush_completed(struct lg_task *task)
     struct lg_transfers *transfers = lg_container_of(task, struct lg_transfers, flush.completion);
     int result = (int)transfers->flush.result;
 
-    transfers->syncing = false;
-    transfers->sync_failures += result != 0;
+    sync_ended(transfers, result);
+    if (!result)
+        transfers->dirty = transfers->dirtied_since_flush;
     for (struct lg_batch *batch; (batch = lg_list_pop(&transfers->flushing));) {
+        if (batch->kind == LG_FLUSH) {
+            int verdict = result ?: transfers->dirty_lost ? -EIO : 0;
+
+            transfers->dirty_lost &= verdict == -ENOTCONN;
+            end(batch, verdict);
+            continue;
+        }
         if (result || batch->sync_failures == transfers->sync_failures) {
             end(batch, result);
             continue;
@@ -158,6 +214,7 @@ void lg_transfers_flush(struct lg_transfers *transfers)
     if (g_queue_is_empty(&transfers->unflushed) || transfers->syncing)
         return;
     transfers->syncing = true;
+    transfers->dirtied_since_flush = false;
     transfers->flushing = transfers->unflushed;
     g_queue_init(&transfers->unflushed);
     transfers->flush = (struct lg_op){

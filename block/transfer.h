@@ -12,9 +12,14 @@
 struct lg_transfers {
     struct lg_host *host;
     struct lg_volume *volume; /* may change only while no batch is started */
-    /* Every started batch ends here, once: durable if it wrote, in its members if it read. */
+    /* Every started batch ends here, once: durable if it must be, in its members if it read. */
     void (*ended)(struct lg_transfers *transfers, struct lg_batch *batch, int result);
 
+    bool write_back; /* only forced writes, and flushes, make writes durable */
+
+    bool dirty;      /* a write has been acknowledged that no flush has covered */
+    bool dirty_lost; /* a sync failed while there was one, which the next flush must report */
+    bool dirtied_since_flush;
     unsigned writer_count;
     GQueue unflushed; /* written, and waiting for the next flush to begin */
     GQueue flushing;  /* covered by the flush that is under way */

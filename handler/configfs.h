@@ -1,13 +1,25 @@
 /*
- * What LIO knows about a backstore. Any thread. The kernel can hold a read up while the backstore
- * is being removed, but not while it has a command outstanding.
+ * What LIO and this machine say about a backstore. Any thread. The kernel can hold a read up while
+ * the backstore is being removed, but not while it has a command outstanding.
  */
 #pragma once
 
+#include "handler/scsi/scsi.h"
 #include "handler/tcmu.h"
+
+/* While this file exists, the gateway serves no LUN that another gateway could. */
+#define DRAIN_FILE "/var/lib/lungate/drained"
+
+/* A plain value. targetcli sets most of it after the handler has opened the device. */
+struct settings {
+    struct lg_gateway gateway;
+    struct scsi_identity identity;
+    bool drained;
+    int64_t kernel_timeout; /* after which the kernel fails a command; 0 if it never does */
+};
 
 /* The backstore's folder, which ends in its name, or NULL. For g_free(). */
 char *configfs_folder(struct tcmu_device *device);
 
-/* Empty until it is set, which targetcli does only after the handler has opened the device. */
-char *configfs_serial(const char *folder);
+/* False if the backstore is gone, or going. */
+bool configfs_read_settings(const char *folder, struct settings *settings);

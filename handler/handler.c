@@ -1,4 +1,6 @@
 /* What tcmu-runner sees of Lungate. */
+#include "block/units.h"
+#include "handler/bus.h"
 #include "handler/log.h"
 #include "handler/lun.h"
 
@@ -7,6 +9,9 @@
 #include <string.h>
 
 #define SUBTYPE "lungate"
+#define BUDGET_VARIABLE "LUNGATE_CACHE_BUDGET"
+
+static struct lg_cache_budget budget = {.limit = 256 * LG_MIB};
 
 static struct lg_address *parse_cfgstring(const char *cfgstring, GError **error)
 {
@@ -33,7 +38,7 @@ static int open_device(struct tcmu_device *device, bool reopen G_GNUC_UNUSED)
     g_autoptr(GError) error = NULL;
     const char *cfgstring = tcmu_dev_get_cfgstring(device);
     struct lg_address *address = parse_cfgstring(cfgstring, &error);
-    struct lun *lun = address ? lun_open(device, address, &error) : NULL;
+    struct lun *lun = address ? lun_open(device, address, &budget, &error) : NULL;
 
     if (!lun) {
         log_message(LG_LOG_ERROR, NULL, "cannot serve %s: %s", cfgstring, error->message);
@@ -63,9 +68,10 @@ static int reconfigure(struct tcmu_device *device, struct runner_change *change)
                     cfgstring);
         return -EOPNOTSUPP;
     case RUNNER_CHANGE_WRITE_CACHE:
-        if (!change->write_cache)
+        if (!change->write_cache || lun_address(tcmur_dev_get_private(device))->write_back)
             return 0;
-        log_message(LG_LOG_ERROR, NULL, "%s: emulate_write_cache does not apply", cfgstring);
+        log_message(LG_LOG_ERROR, NULL,
+                    "%s: for a write cache, add ;durability=flush to the address", cfgstring);
         return -EOPNOTSUPP;
     }
     return -EOPNOTSUPP;
@@ -77,6 +83,19 @@ static int handle_cmd(struct tcmu_device *device G_GNUC_UNUSED,
 {
     log_message(LG_LOG_ERROR, NULL, "this tcmu-runner reads rings in a way that is not supported");
     abort();
+}
+
+/* A mistake here must not take every LUN away. */
+static void read_budget(void)
+{
+    const char *text = getenv(BUDGET_VARIABLE);
+    g_autoptr(GError) error = NULL;
+    uint64_t limit;
+
+    if (text && lg_parse_size(text, &limit, &error))
+        log_message(LG_LOG_ERROR, NULL, BUDGET_VARIABLE " is ignored: %s", error->message);
+    else if (text)
+        budget.limit = limit;
 }
 
 int handler_init(void)
@@ -99,5 +118,7 @@ int handler_init(void)
                     "this tcmu-runner is too old; Lungate needs 1.5.4 or later");
         return -1;
     }
+    read_budget();
+    bus_start(&budget);
     return tcmur_register_handler(&handler);
 }

@@ -4,13 +4,28 @@
 #include "handler/configfs.h"
 #include "handler/log.h"
 #include "handler/ring.h"
+#include "handler/watchdog.h"
 
 #include <inttypes.h>
 
-/* Below the kernel's 30 s, after which it would fail the command and reuse its buffers. */
+/* Below a Linux host's 30 s, so that it gets an answer and has nothing to abort. */
 #define COMMAND_DEADLINE (25 * LG_SECOND)
 #define CLOSE_PATIENCE (5 * LG_SECOND)
 #define GROWTH_PATIENCE (3 * LG_SECOND)
+#define REPORT_INTERVAL (100 * LG_MILLISECOND)
+/* configfs announces no change, so it is read again and again: often while the LUN is being set up.
+ */
+#define FIRST_SETTINGS_INTERVAL (10 * LG_MILLISECOND)
+#define SETTINGS_INTERVAL (2 * LG_SECOND)
+
+/* What the daemon wants of the LUN's thread. */
+struct orders {
+    uint64_t size;
+    bool drained;
+    bool take_over;
+    bool confirmed;
+    bool close;
+};
 
 /* Counted: the daemon and the LUN's thread each hold a reference. */
 struct lun {
@@ -22,19 +37,29 @@ struct lun {
     /* The LUN's thread alone. */
     struct ring ring;
     struct scsi_unit unit;
-    uint64_t published_volume_size;
+    struct watchdog_client watchdog;
+    struct settings settings;
+    bool drained_by_order;
+    int64_t open_time;
+    int64_t next_settings_time; /* LG_NEVER while `reading` is away on another thread */
+    int64_t next_report_time;
+    struct {
+        struct lg_task task;
+        struct settings settings;
+        bool found;
+    } reading;
 
     GMutex lock; /* guards all below */
     GCond changed;
     bool has_ring;
     bool closed;
-    uint64_t volume_size; /* 0 while unknown */
-    /* What the daemon wants. `wishes` is posted to have the LUN's thread look. */
-    uint64_t size;
-    bool closing;
-    bool wishes_posted;
-    struct lg_task wishes;
+    struct lun_report report;
+    struct orders orders;
+    bool orders_posted;
+    struct lg_task orders_task;
 };
+
+static GList *luns;
 
 static void clear_lun(void *data)
 {
@@ -48,9 +73,18 @@ static void clear_lun(void *data)
     g_cond_clear(&lun->changed);
 }
 
+/* The LUN's thread */
+
 static void log_for_disk(struct lg_host *host, enum lg_log_level level, const char *message)
 {
-    log_message(level, lg_container_of(host, struct lun, loop.host)->name, "%s", message);
+    struct lun *lun = lg_container_of(host, struct lun, loop.host);
+
+    log_message(level, lun->name, "%s", message);
+    if (level == LG_LOG_ERROR) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+
+        g_strlcpy(lun->report.last_error, message, sizeof(lun->report.last_error));
+    }
 }
 
 static void answer(struct scsi_unit *unit, struct scsi_command *command)
@@ -58,44 +92,132 @@ static void answer(struct scsi_unit *unit, struct scsi_command *command)
     ring_answer(&lg_container_of(unit, struct lun, unit)->ring, command);
 }
 
-static char *read_serial(struct scsi_unit *unit)
+static void apply_settings(struct lun *lun, const struct settings *settings)
 {
-    return configfs_serial(lg_container_of(unit, struct lun, unit)->folder);
+    lun->settings = *settings;
+    lun->unit.identity = settings->identity;
+    lg_disk_set_gateway(lun->unit.disk, &settings->gateway);
+    lg_disk_set_drained(lun->unit.disk, settings->drained || lun->drained_by_order);
 }
 
-static void grant_wishes(struct lg_task *task)
+static void refresh_identity(struct scsi_unit *unit)
 {
-    struct lun *lun = lg_container_of(task, struct lun, wishes);
+    struct lun *lun = lg_container_of(unit, struct lun, unit);
+    struct settings settings;
+
+    if (configfs_read_settings(lun->folder, &settings))
+        apply_settings(lun, &settings);
+}
+
+static void settings_were_read(struct lg_task *task)
+{
+    struct lun *lun = lg_container_of(task, struct lun, reading.task);
+    int64_t now = lg_now();
+
+    if (lun->reading.found)
+        apply_settings(lun, &lun->reading.settings);
+    lun->next_settings_time =
+        now + CLAMP((now - lun->open_time) / 4, FIRST_SETTINGS_INTERVAL, SETTINGS_INTERVAL);
+}
+
+static void read_settings(struct lg_task *task)
+{
+    struct lun *lun = lg_container_of(task, struct lun, reading.task);
+
+    lun->reading.found = configfs_read_settings(lun->folder, &lun->reading.settings);
+    task->run = settings_were_read;
+    lun->loop.host.post(&lun->loop.host, task);
+}
+
+static void follow_orders(struct lg_task *task)
+{
+    struct lun *lun = lg_container_of(task, struct lun, orders_task);
+    struct lg_disk *disk = lun->unit.disk;
+
+    g_mutex_lock(&lun->lock);
+    struct orders orders = lun->orders;
+
+    lun->orders_posted = lun->orders.take_over = false;
+    g_mutex_unlock(&lun->lock);
+
+    lun->drained_by_order = orders.drained;
+    lg_disk_set_drained(disk, lun->settings.drained || orders.drained);
+    lg_disk_grow(disk, orders.size);
+    if (orders.take_over)
+        lg_disk_take_over(disk, orders.confirmed);
+    if (orders.close)
+        lg_disk_close(disk);
+}
+
+static void publish_report(struct lun *lun, int64_t now)
+{
+    struct lg_disk *disk = lun->unit.disk;
+    struct lg_disk_status status = lg_disk_status(disk);
+    struct lun_report *report = &lun->report;
+
+    watchdog_feed(&lun->watchdog, status.blocks_takeover, now);
+
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
-    lun->wishes_posted = false;
-    if (lun->size > lg_disk_size(lun->unit.disk)) {
-        lg_disk_grow(lun->unit.disk, lun->size);
-        scsi_unit_note_growth(&lun->unit);
-    }
-    if (lun->closing)
-        lg_disk_close(lun->unit.disk);
-}
-
-/* With the lock held. */
-static void post_wishes(struct lun *lun)
-{
-    if (!lun->wishes_posted)
-        lun->loop.host.post(&lun->loop.host, &lun->wishes);
-    lun->wishes_posted = true;
-}
-
-static void publish_volume_size(struct lun *lun)
-{
-    uint64_t size = lg_disk_status(lun->unit.disk).volume_size;
-
-    if (size == lun->published_volume_size)
-        return;
-
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
-
-    lun->volume_size = lun->published_volume_size = size;
+    report->result = status.result;
+    g_strlcpy(report->trouble, status.trouble ?: "", sizeof(report->trouble));
+    report->role = status.role;
+    report->self = lun->settings.gateway;
+    g_strlcpy(report->owner, status.owner ? status.owner->name : "", sizeof(report->owner));
+    report->owner_group = status.owner ? status.owner->group : 0;
+    report->fenced = status.fenced;
+    report->drained = lun->settings.drained || lun->drained_by_order;
+    report->size = lg_disk_size(disk);
+    report->volume_size = status.volume_size;
+    report->stats = lg_disk_stats(disk);
     g_cond_broadcast(&lun->changed);
+}
+
+/* Returns when it has more to do. */
+static int64_t do_chores(struct lun *lun, int64_t now)
+{
+    if (now >= lun->next_settings_time) {
+        lun->next_settings_time = LG_NEVER;
+        lun->reading.task.run = read_settings;
+        lg_offload(&lun->reading.task);
+    }
+    if (now < lun->next_report_time)
+        return MIN(lun->next_report_time, lun->next_settings_time);
+    lun->next_report_time = now + REPORT_INTERVAL;
+    publish_report(lun, now);
+    return lun->next_settings_time;
+}
+
+/* Once the kernel has given a command up, it reuses the buffers and the host may write again. */
+static int64_t command_time(const struct lun *lun)
+{
+    int64_t kernel_timeout = lun->settings.kernel_timeout;
+
+    return kernel_timeout ? MIN(COMMAND_DEADLINE, kernel_timeout / 6 * 5) : COMMAND_DEADLINE;
+}
+
+/* Each round takes all that the ring holds, so that it can be merged and answered together. */
+static void serve_ring(struct lun *lun)
+{
+    struct lg_disk *disk = lun->unit.disk;
+
+    for (;;) {
+        int64_t now = lg_now();
+
+        for (struct scsi_command *command; (command = ring_next(&lun->ring));)
+            scsi_execute(&lun->unit, command, now + command_time(lun));
+
+        int64_t disk_wake = lg_disk_run(disk);
+
+        ring_announce(&lun->ring);
+        if (lg_disk_is_closing(disk) && !lun->ring.outstanding)
+            return;
+
+        int64_t chores_wake = do_chores(lun, now);
+
+        if (lg_loop_turn(&lun->loop, lun->ring.fd, MIN(disk_wake, chores_wake)))
+            ring_clear_wakeup(&lun->ring);
+    }
 }
 
 static void publish_flag(struct lun *lun, bool *flag, bool value)
@@ -106,28 +228,6 @@ static void publish_flag(struct lun *lun, bool *flag, bool value)
     g_cond_broadcast(&lun->changed);
 }
 
-/* Each round takes all that the ring holds, so that it can be merged and answered together. */
-static void serve_ring(struct lun *lun)
-{
-    struct lg_disk *disk = lun->unit.disk;
-
-    for (;;) {
-        int64_t deadline = lg_now() + COMMAND_DEADLINE;
-
-        for (struct scsi_command *command; (command = ring_next(&lun->ring));)
-            scsi_execute(&lun->unit, command, deadline);
-
-        int64_t wake = lg_disk_run(disk);
-
-        ring_announce(&lun->ring);
-        if (lg_disk_is_closing(disk))
-            return;
-        publish_volume_size(lun);
-        if (lg_loop_turn(&lun->loop, lun->ring.fd, wake))
-            ring_clear_wakeup(&lun->ring);
-    }
-}
-
 static void *serve(void *data)
 {
     struct lun *lun = data;
@@ -135,31 +235,36 @@ static void *serve(void *data)
 
     serve_ring(lun);
     ring_release(&lun->ring);
+    watchdog_feed(&lun->watchdog, false, 0);
     publish_flag(lun, &lun->has_ring, false);
 
-    while (!lg_disk_is_closed(disk)) {
-        int64_t wake = lg_disk_run(disk);
-
+    for (int64_t wake; wake = lg_disk_run(disk), !lg_disk_is_closed(disk);)
         lg_loop_turn(&lun->loop, -1, wake);
-    }
-    lg_disk_free(disk);
     publish_flag(lun, &lun->closed, true);
+
+    /* Only now: the kernel can hold a read of configfs up until the daemon has let go. */
+    while (lun->next_settings_time == LG_NEVER)
+        lg_loop_turn(&lun->loop, -1, LG_NEVER);
+    lg_disk_free(disk);
     g_atomic_rc_box_release_full(lun, clear_lun);
     return NULL;
 }
 
-static int set_up(struct lun *lun, struct tcmu_device *device, GError **error)
+/* The main loop */
+
+static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_budget *budget,
+                  GError **error)
 {
     uint32_t block_size = tcmu_dev_get_block_size(device);
     uint64_t max_transfer = (uint64_t)tcmu_dev_get_max_xfer_len(device) * block_size;
+    uint64_t size = tcmu_dev_get_num_lbas(device) * block_size;
     int result = lg_loop_init(&lun->loop);
 
     if (result)
         return lg_fail_errno(error, -result, "cannot make an event descriptor");
     if (block_size != 512 && block_size != 4096)
         return lg_fail(error, EINVAL, "hw_block_size is %u; use 512 or 4096", block_size);
-    lun->size = tcmu_dev_get_num_lbas(device) * block_size;
-    if (!lun->size)
+    if (!size)
         return lg_fail(error, EINVAL, "the size is less than one block");
     lun->folder = configfs_folder(device);
     if (!lun->folder)
@@ -169,58 +274,123 @@ static int set_up(struct lun *lun, struct tcmu_device *device, GError **error)
         return lg_fail_errno(error, -result, "cannot take the kernel's command ring");
 
     lun->name = g_path_get_basename(lun->folder);
+    lun->open_time = lg_now();
     lun->has_ring = true;
-    lun->wishes.run = grant_wishes;
+    lun->orders.size = size;
+    lun->orders_task.run = follow_orders;
+    lun->report.result = -ENOTCONN;
     lun->loop.host.log = log_for_disk;
     lun->unit = (struct scsi_unit){
-        .disk = lg_disk_new(&lun->loop.host,
-                            &(struct lg_disk_config){.address = lun->address, .size = lun->size}),
+        .disk = lg_disk_new(&lun->loop.host, &(struct lg_disk_config){.address = lun->address,
+                                                                      .size = size,
+                                                                      .is_lun = true,
+                                                                      .budget = budget}),
         .block_size = block_size,
         .max_transfer = CLAMP(max_transfer, block_size, LG_MAX_TRANSFER),
         .readonly = lun->address->readonly,
+        .write_cache = lun->address->write_back,
+        .announced_size = size,
         .answer = answer,
-        .read_serial = read_serial,
+        .refresh_identity = refresh_identity,
     };
     return 0;
 }
 
-struct lun *lun_open(struct tcmu_device *device, struct lg_address *address, GError **error)
+struct lun *lun_open(struct tcmu_device *device, struct lg_address *address,
+                     struct lg_cache_budget *budget, GError **error)
 {
     struct lun *lun = g_atomic_rc_box_new0(struct lun);
 
     lun->address = address;
     g_mutex_init(&lun->lock);
     g_cond_init(&lun->changed);
-    if (set_up(lun, device, error)) {
+    if (set_up(lun, device, budget, error)) {
         g_atomic_rc_box_release_full(lun, clear_lun);
         return NULL;
     }
+    luns = g_list_append(luns, lun);
     g_thread_unref(g_thread_new("lungate", serve, g_atomic_rc_box_acquire(lun)));
     return lun;
+}
+
+const GList *lun_list(void)
+{
+    return luns;
+}
+
+const char *lun_name(const struct lun *lun)
+{
+    return lun->name;
+}
+
+const struct lg_address *lun_address(const struct lun *lun)
+{
+    return lun->address;
+}
+
+void lun_report(struct lun *lun, struct lun_report *report)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+
+    *report = lun->report;
+}
+
+/* With the lock held. */
+static void post_orders(struct lun *lun)
+{
+    if (!lun->orders_posted)
+        lun->loop.host.post(&lun->loop.host, &lun->orders_task);
+    lun->orders_posted = true;
+}
+
+void lun_set_drained(struct lun *lun, bool drained)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+
+    lun->orders.drained = drained;
+    post_orders(lun);
+}
+
+void lun_take_over(struct lun *lun, bool confirmed)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+
+    lun->orders.drained = false;
+    lun->orders.take_over = true;
+    lun->orders.confirmed = confirmed;
+    post_orders(lun);
+}
+
+/* The volume may have grown a moment ago; the disk looks every second. With the lock held. */
+static bool volume_can_hold(struct lun *lun, uint64_t size)
+{
+    int64_t limit = g_get_monotonic_time() + GROWTH_PATIENCE;
+
+    while (lun->report.volume_size && lun->report.volume_size < size) {
+        if (!g_cond_wait_until(&lun->changed, &lun->lock, limit))
+            return false;
+    }
+    return true;
 }
 
 int lun_resize(struct lun *lun, uint64_t size)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
-    int64_t limit = g_get_monotonic_time() + GROWTH_PATIENCE;
 
     size -= size % lun->unit.block_size;
-    if (size < lun->size) {
+    if (size < lun->orders.size) {
         log_message(LG_LOG_ERROR, lun->name, "refusing to shrink, which would cut off data");
         return -EINVAL;
     }
-    /* The volume may have grown a moment ago; the disk looks every second. */
-    while (lun->volume_size && lun->volume_size < size) {
-        if (!g_cond_wait_until(&lun->changed, &lun->lock, limit)) {
-            log_message(LG_LOG_ERROR, lun->name,
-                        "cannot grow to %" PRIu64 " bytes: the volume has %" PRIu64
-                        "; grow the volume first",
-                        size, lun->volume_size);
-            return -ENOSPC;
-        }
+    if (!volume_can_hold(lun, size)) {
+        log_message(LG_LOG_ERROR, lun->name,
+                    "cannot grow to %" PRIu64 " bytes: the volume has %" PRIu64
+                    "; grow the volume first",
+                    size, lun->report.volume_size);
+        return -ENOSPC;
     }
-    lun->size = size;
-    post_wishes(lun);
+    lun->orders.size = size;
+    post_orders(lun);
     return 0;
 }
 
@@ -228,9 +398,10 @@ void lun_close(struct lun *lun)
 {
     int64_t limit = g_get_monotonic_time() + CLOSE_PATIENCE;
 
+    luns = g_list_remove(luns, lun);
     g_mutex_lock(&lun->lock);
-    lun->closing = true;
-    post_wishes(lun);
+    lun->orders.close = true;
+    post_orders(lun);
     while (lun->has_ring)
         g_cond_wait(&lun->changed, &lun->lock);
     while (!lun->closed && g_cond_wait_until(&lun->changed, &lun->lock, limit))

@@ -108,6 +108,7 @@ static struct scsi_command *read_command(struct ring *ring, const struct tcmu_cm
     const uint8_t *cdb = (uint8_t *)base + entry->req.cdb_off;
     size_t count = entry->req.iov_cnt;
 
+    ring->outstanding++;
     command->id = entry->hdr.cmd_id;
     command->parts = count <= G_N_ELEMENTS(command->few_parts)
                          ? command->few_parts
@@ -158,6 +159,7 @@ void ring_answer(struct ring *ring, struct scsi_command *scsi)
     }
     ring->tail = after(ring, ring->tail);
     ring->unannounced = true;
+    ring->outstanding--;
     if (command->parts != command->few_parts)
         lg_free(command->parts);
     lg_pool_give(&ring->commands, command);

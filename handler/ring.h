@@ -11,8 +11,9 @@
 struct ring {
     int fd; /* readable when there may be new commands */
     struct tcmu_mailbox *mailbox;
-    uint32_t cursor; /* the next entry to read */
-    uint32_t tail;   /* the next entry to answer in */
+    uint32_t cursor;      /* the next entry to read */
+    uint32_t tail;        /* the next entry to answer in */
+    unsigned outstanding; /* commands read, and not yet answered */
     bool unannounced;
     struct lg_pool commands;
 };

@@ -28,8 +28,14 @@ enum sense sense_of_result(const struct scsi_command *command, int result)
         return SENSE_NONE;
     case EAGAIN:
     case ENOTCONN:
-        /* Linux keeps retrying this one, so a short outage never reaches a file system. */
-        return SENSE_BECOMING_READY;
+        /*
+         * Linux retries the second for minutes, so a short outage never reaches a file system. With
+         * other gateways to try, it must fail the path instead.
+         */
+        return command->unit->identity.group_count > 1 ? SENSE_PORT_UNAVAILABLE
+                                                       : SENSE_BECOMING_READY;
+    case EREMOTE:
+        return SENSE_PORT_ON_STANDBY;
     case ENODEV:
         return SENSE_NEEDS_OPERATOR;
     case ENOSPC:
@@ -41,6 +47,16 @@ enum sense sense_of_result(const struct scsi_command *command, int result)
     default:
         return command->request.kind == LG_READ ? SENSE_READ_ERROR : SENSE_WRITE_ERROR;
     }
+}
+
+enum sense take_attention(struct scsi_unit *unit)
+{
+    uint64_t size = lg_disk_size(unit->disk);
+
+    if (size == unit->announced_size)
+        return SENSE_NONE;
+    unit->announced_size = size;
+    return SENSE_CAPACITY_CHANGED;
 }
 
 static void answer(struct scsi_command *command, enum scsi_status status)

@@ -8,6 +8,8 @@ enum sense {
     SENSE_NONE = 0,
     SENSE_BECOMING_READY = 0x020401,
     SENSE_NEEDS_OPERATOR = 0x020403,
+    SENSE_PORT_ON_STANDBY = 0x02040b,
+    SENSE_PORT_UNAVAILABLE = 0x02040c,
     SENSE_WRITE_ERROR = 0x030c00,
     SENSE_READ_ERROR = 0x031100,
     SENSE_BAD_LIST_LENGTH = 0x051a00,
@@ -51,6 +53,9 @@ void format_sense(uint8_t buffer[SCSI_SENSE_LENGTH], enum sense sense);
 /* The sense for a disk's negative errno. */
 enum sense sense_of_result(const struct scsi_command *command, int result);
 
+/* The pending unit attention, if any, which is then no longer pending. */
+enum sense take_attention(struct scsi_unit *unit);
+
 void answer_good(struct scsi_command *command);
 void answer_sense(struct scsi_command *command, enum sense sense);
 /* INVALID FIELD IN CDB, pointing at the byte. */
@@ -72,6 +77,8 @@ void submit_request(struct scsi_command *command, enum lg_kind kind, struct lg_r
                     void (*done)(struct lg_request *request, int result));
 struct scsi_command *command_of(struct lg_request *request);
 
+/* alua.c */
+void scsi_report_target_port_groups(struct scsi_command *command);
 /* inquiry.c */
 void scsi_inquiry(struct scsi_command *command);
 /* mode.c */

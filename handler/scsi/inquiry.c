@@ -26,7 +26,9 @@ static void standard_data(struct scsi_command *command, size_t allocation)
     reply[2] = 0x06; /* SPC-4 */
     reply[3] = 0x12; /* HISUP, response format 2 */
     reply[4] = sizeof(reply) - 5;
-    reply[7] = 0x02; /* CMDQUE */
+    reply[5] = command->unit->identity.group_count ? 0x10 : 0;     /* TPGS: implicit ALUA */
+    reply[6] = command->unit->identity.group_count > 1 ? 0x10 : 0; /* MULTIP */
+    reply[7] = 0x02;                                               /* CMDQUE */
     put_text(reply + 8, VENDOR PRODUCT REVISION, 28);
     for (size_t i = 0; i < G_N_ELEMENTS(standards); i++)
         put_be(reply + 58 + 2 * i, 2, standards[i]);
@@ -37,7 +39,7 @@ static void standard_data(struct scsi_command *command, size_t allocation)
 
 static size_t serial_page(struct scsi_unit *unit, uint8_t *page)
 {
-    g_autofree char *serial = unit->read_serial(unit);
+    const char *serial = unit->identity.serial;
     size_t length = strnlen(serial, MAX_SERIAL);
 
     put_text(page + 4, serial, length);
@@ -75,15 +77,28 @@ static size_t naa_designator(const char *serial, uint8_t *designator)
     return 20;
 }
 
+static size_t port_designator(uint8_t type, uint16_t number, uint8_t *designator)
+{
+    designator[0] = 0x01;        /* binary */
+    designator[1] = 0x10 | type; /* of the target port */
+    designator[3] = 4;
+    put_be(designator + 6, 2, number);
+    return 8;
+}
+
 static size_t identification_page(struct scsi_unit *unit, uint8_t *page)
 {
-    g_autofree char *serial = unit->read_serial(unit);
+    const char *serial = unit->identity.serial;
     size_t length = 4;
 
     /* LUNs without a serial would all have one name, and multipath would join them. */
     if (*serial) {
         length += vendor_designator(serial, page + length);
         length += naa_designator(serial, page + length);
+    }
+    if (unit->identity.local.id) {
+        length += port_designator(0x04, unit->identity.local.port, page + length);
+        length += port_designator(0x05, unit->identity.local.id, page + length);
     }
     return length;
 }
@@ -142,6 +157,7 @@ void scsi_inquiry(struct scsi_command *command)
     uint8_t code = command->cdb[2];
     size_t allocation = get_be(command->cdb + 3, 2);
 
+    command->unit->refresh_identity(command->unit);
     if (!wants_page && code == 0) {
         standard_data(command, allocation);
         return;

@@ -15,7 +15,7 @@ enum page_control {
 /* Each begins with its code and the length of what follows. */
 static const uint8_t pages[][20] = {
     {0x01, 10},                         /* error recovery */
-    {0x08, 18},                         /* caching: WCE is off, as every write is durable */
+    {0x08, 18},                         /* caching */
     {0x0a, 10, 0x02, [8] = 0xff, 0xff}, /* control: GLTSD; BUSY may last any time */
     {0x1c, 10, 0x08},                   /* informational exceptions: none are reported */
 };
@@ -32,7 +32,8 @@ static size_t put_block_descriptor(const struct scsi_unit *unit, bool long_form,
     return 8;
 }
 
-static size_t put_pages(unsigned code, enum page_control control, uint8_t *field)
+static size_t put_pages(const struct scsi_unit *unit, unsigned code, enum page_control control,
+                        uint8_t *field)
 {
     size_t length = 0;
 
@@ -40,6 +41,8 @@ static size_t put_pages(unsigned code, enum page_control control, uint8_t *field
         if (code != ALL_PAGES && code != pages[i][0])
             continue;
         memcpy(field + length, pages[i], control == CHANGEABLE_VALUES ? 2 : 2 + pages[i][1]);
+        if (pages[i][0] == 0x08 && unit->write_cache && control != CHANGEABLE_VALUES)
+            field[length + 2] |= 0x04; /* WCE */
         length += 2 + pages[i][1];
     }
     return length;
@@ -55,7 +58,7 @@ void scsi_mode_sense(struct scsi_command *command)
     size_t header = is_10 ? 8 : 4;
     size_t descriptor =
         cdb[1] & 0x08 ? 0 : put_block_descriptor(command->unit, long_descriptor, reply + header);
-    size_t body = put_pages(cdb[2] & 0x3f, control, reply + header + descriptor);
+    size_t body = put_pages(command->unit, cdb[2] & 0x3f, control, reply + header + descriptor);
     size_t length = header + descriptor + body;
     uint8_t device_flags = (command->unit->readonly ? 0x80 : 0) | 0x10; /* WP, DPOFUA */
 

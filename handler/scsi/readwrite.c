@@ -11,6 +11,7 @@ static bool transfer_range(struct scsi_command *command, struct lg_range *range)
         answer_bad_field(command, 1);
         return false;
     }
+    command->request.force = scsi_cdb_length(cdb[0]) > 6 && cdb[1] & 0x08; /* FUA */
     if (!blocks_to_bytes(command, cdb_blocks(cdb), range))
         return false;
     /* The kernel does not compare the CDB's length with the transport's. */
@@ -33,7 +34,6 @@ void scsi_read(struct scsi_command *command)
     submit_request(command, LG_READ, range, NULL);
 }
 
-/* FUA needs nothing more: every write is durable when it completes. */
 void scsi_write(struct scsi_command *command)
 {
     struct lg_range range;

@@ -27,23 +27,37 @@ struct scsi_command {
     struct lg_request request;
 };
 
+#define SCSI_MAX_PORT_GROUPS 32
+
+/* An ALUA group, which stands for one gateway. */
+struct scsi_port_group {
+    uint16_t id;
+    uint16_t port; /* its relative target port */
+};
+
+struct scsi_identity {
+    char serial[256]; /* may be empty */
+    struct scsi_port_group groups[SCSI_MAX_PORT_GROUPS];
+    unsigned group_count;
+    struct scsi_port_group local; /* the one that commands come through; id 0 if none */
+};
+
 struct scsi_unit {
     struct lg_disk *disk;
     uint32_t block_size;
     uint32_t max_transfer; /* bytes */
     bool readonly;
+    bool write_cache;
+    struct scsi_identity identity;
     /* Called once for each command, from scsi_execute() or lg_disk_run(). */
     void (*answer)(struct scsi_unit *unit, struct scsi_command *command);
-    /* The unit serial number, perhaps empty, for g_free(). */
-    char *(*read_serial)(struct scsi_unit *unit);
+    /* Brings `identity` up to date, before a host is told of it. */
+    void (*refresh_identity)(struct scsi_unit *unit);
 
-    uint32_t attention; /* a pending unit attention, or 0 */
+    uint64_t announced_size; /* a host is told when the disk has grown beyond it */
 };
 
 /* How many bytes of a CDB are surely there, given its first. */
 size_t scsi_cdb_length(uint8_t opcode);
 
 void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t deadline);
-
-/* Tells a host, on its next command, that the capacity has changed. */
-void scsi_unit_note_growth(struct scsi_unit *unit);

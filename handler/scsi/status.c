@@ -10,11 +10,10 @@ void scsi_request_sense(struct scsi_command *command)
 {
     struct scsi_unit *unit = command->unit;
     enum sense sense =
-        unit->attention ?: sense_of_result(command, lg_disk_status(unit->disk).result);
+        take_attention(unit) ?: sense_of_result(command, lg_disk_status(unit->disk).result);
     uint8_t reply[SCSI_SENSE_LENGTH] = {0x72};
     bool descriptor_format = command->cdb[1] & 0x01;
 
-    unit->attention = SENSE_NONE;
     if (descriptor_format)
         put_be(reply + 1, 3, sense);
     else

@@ -32,6 +32,7 @@ static const struct entry {
     {0x91, 0, 0, scsi_synchronize_cache},
     {0x93, 0, WRITES, scsi_write_same},
     {0x9e, 0x10, HAS_ACTION, scsi_read_capacity_16},
+    {0xa3, 0x0a, HAS_ACTION | IGNORES_ATTENTION, scsi_report_target_port_groups},
     {0xa8, 0, 0, scsi_read},
     {0xaa, 0, WRITES, scsi_write},
 };
@@ -55,6 +56,7 @@ void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t 
     const uint8_t *cdb = command->cdb;
     unsigned control_byte = scsi_cdb_length(cdb[0]) - 1;
     bool opcode_known;
+    enum sense attention;
     const struct entry *entry = find_entry(cdb[0], cdb[1] & 0x1f, &opcode_known);
 
     command->unit = unit;
@@ -65,19 +67,11 @@ void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t 
         answer_bad_field(command, 1);
     } else if (cdb[control_byte] & 0x05) { /* NACA, LINK */
         answer_bad_field(command, control_byte);
-    } else if (unit->attention && !(entry->traits & IGNORES_ATTENTION)) {
-        enum sense attention = unit->attention;
-
-        unit->attention = SENSE_NONE;
+    } else if (!(entry->traits & IGNORES_ATTENTION) && (attention = take_attention(unit))) {
         answer_sense(command, attention);
     } else if (entry->traits & WRITES && unit->readonly) {
         answer_sense(command, SENSE_WRITE_PROTECTED);
     } else {
         entry->run(command);
     }
-}
-
-void scsi_unit_note_growth(struct scsi_unit *unit)
-{
-    unit->attention = SENSE_CAPACITY_CHANGED;
 }

@@ -52,6 +52,13 @@ static uint8_t byte_written(const struct trial *writer, uint64_t offset)
                : 0;
 }
 
+/* Such a read is told to come again, since the data that it would return never landed. */
+static bool follows_bad_write(const struct trial *trial)
+{
+    return trial->request.kind == LG_READ && trial->sources[0] &&
+           lg_ranges_overlap(trial->sources[0]->request.range, fake.bad);
+}
+
 static void done(struct lg_request *request, int result)
 {
     struct trial *trial = lg_container_of(request, struct trial, request);
@@ -61,9 +68,9 @@ static void done(struct lg_request *request, int result)
     trial->result = result;
     model.outstanding--;
     if (lg_ranges_overlap(range, fake.bad))
-        REQUIRE(result == -EIO || (result && model.faults));
+        REQUIRE(result == -EIO || (result && (model.faults || follows_bad_write(trial))));
     else
-        REQUIRE(result == 0 || model.faults);
+        REQUIRE(result == 0 || model.faults || (result == -EAGAIN && follows_bad_write(trial)));
     if (result == 0 && lg_kind_writes(request->kind))
         REQUIRE(memcmp(fake.data + range.offset, fake.durable + range.offset, range.length) == 0);
 }

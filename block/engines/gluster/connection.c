@@ -231,11 +231,14 @@ glfs_t *gluster_client(const struct gluster_connection *connection)
 
 char *gluster_volfile(const struct gluster_connection *connection)
 {
-    for (size_t size = 16384;; size *= 2) {
+    /* It copies as many bytes as it is offered, whatever the length, so offer just that. */
+    for (size_t size = 0;;) {
         g_autofree char *text = g_malloc0(size + 1);
+        ssize_t result = glfs_get_volfile(connection->client, text, size);
 
-        if (glfs_get_volfile(connection->client, text, size) >= 0)
+        if (result >= 0)
             return g_steal_pointer(&text);
+        size += -result;
     }
 }
 

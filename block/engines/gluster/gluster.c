@@ -248,8 +248,12 @@ static int gluster_set_record(struct lg_volume *volume, const char *name, const 
     g_autofree char *attribute = g_strconcat(RECORD_PREFIX, name, NULL);
 
     /* libgfapi refuses an empty value, so that is sent as its null. */
-    if (glfs_setxattr(gluster_client(gluster->connection), gluster->address->path, attribute, text,
-                      MAX(strlen(text), 1), 0) != 0)
+    size_t length = MAX(strlen(text), 1);
+
+    /* The fence is in the descriptor. */
+    if (gluster->locked ? glfs_fsetxattr(gluster->fd, attribute, text, length, 0)
+                        : glfs_setxattr(gluster_client(gluster->connection), gluster->address->path,
+                                        attribute, text, length, 0))
         return gluster_fail(error, "write a record of", gluster->address);
     return 0;
 }

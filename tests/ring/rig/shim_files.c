@@ -26,7 +26,7 @@ static const char *moved(const char *path, char buffer[PATH_MAX])
 {
     static const char *const prefixes[] = {
         UIO_PREFIX,  "/sys/class/uio", "/sys/kernel/config", "/sys/module/target_core_user",
-        "/etc/tcmu", "/run/tcmu.lock",
+        "/etc/tcmu", "/run/tcmu.lock", "/etc/machine-id",    "/var/lib/lungate",
     };
     bool is_ours = strcmp(path, "/dev") == 0;
 

@@ -1,0 +1,383 @@
+#include "block/ownership/claim.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Clocks run at slightly different rates. */
+#define LEASE_WAIT (LG_LEASE + LG_LEASE / 10)
+/* Without a fence: the time that a dead process's writes are given to land. */
+#define SETTLE_WAIT (10 * LG_SECOND)
+
+#define IDLE_INTERVAL LG_SECOND
+/* How often an owner looks for requests, and a waiting gateway repeats its own. */
+#define REQUEST_INTERVAL (400 * LG_MILLISECOND)
+#define EAGER_INTERVAL (100 * LG_MILLISECOND)
+/* An owner that has not answered for this long is taken for dead. */
+#define SILENCE_LIMIT (3 * LG_SECOND)
+/* A released LUN is left this long for whoever asked for it, or is preferred. */
+#define VACANCY_GRACE (2 * LG_SECOND)
+
+struct round {
+    struct lg_claim *claim;
+    const struct lg_wishes *wishes;
+    struct lg_volume *volume;
+    const struct lg_engine *engine;
+    struct lg_host *host;
+    int64_t start; /* before anything was sent */
+    GError **error;
+};
+
+static int64_t now(const struct round *round)
+{
+    return round->host->now(round->host);
+}
+
+static G_GNUC_PRINTF(3, 4) void obstruct(struct round *round, int obstacle, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_vsnprintf(round->claim->obstacle_text, sizeof(round->claim->obstacle_text), format,
+                arguments);
+    va_end(arguments);
+    round->claim->obstacle = obstacle;
+}
+
+static int check_size(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    uint64_t needed = MAX(round->wishes->size, round->wishes->confirmed ? 0 : claim->record.size);
+
+    if (claim->volume_size >= needed && round->start < claim->volume_size_time + IDLE_INTERVAL)
+        return 0;
+    claim->volume_size_time = round->start;
+
+    int result = round->engine->get_size(round->volume, &claim->volume_size, round->error);
+
+    if (!result && claim->volume_size < needed)
+        return lg_fail(round->error, EFBIG,
+                       "the volume is too small: it has %" PRIu64
+                       " bytes, and the LUN needs %" PRIu64,
+                       claim->volume_size, needed);
+    return result;
+}
+
+static int read_record(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    struct lg_owner_record record;
+    int result = lg_read_owner(round->volume, &record, round->error);
+
+    if (result == -EBADMSG && round->wishes->confirmed) {
+        g_clear_error(round->error);
+        record = (struct lg_owner_record){.held = true};
+    } else if (result) {
+        return result;
+    }
+    if (!claim->watched || !lg_owner_records_equal(&record, &claim->record)) {
+        claim->owner_answered =
+            claim->asking_since && record.generation == claim->record.generation;
+        claim->record = record;
+        claim->record_time = now(round);
+    }
+    return 0;
+}
+
+static int write_record(struct round *round, const struct lg_owner_record *record)
+{
+    int result = lg_write_owner(round->volume, record, round->error);
+
+    if (!result) {
+        round->claim->record = *record;
+        round->claim->record_time = now(round);
+    }
+    return result;
+}
+
+static bool on_this_machine(const struct round *round)
+{
+    return strcmp(round->claim->record.owner.machine, round->wishes->self.machine) == 0;
+}
+
+/* Written by this gateway, though perhaps by a process or a connection that is gone. */
+static bool is_ours(const struct round *round)
+{
+    return on_this_machine(round) &&
+           strcmp(round->claim->record.owner.name, round->wishes->self.name) == 0;
+}
+
+static bool is_fenced(const struct round *round)
+{
+    return round->volume->abilities.fenced && round->claim->record.fenced;
+}
+
+/* The owner's round */
+
+static int release(struct round *round)
+{
+    struct lg_owner_record record = round->claim->record;
+
+    record.held = false;
+    round->claim->holding = false;
+    round->claim->plea = LG_PLEA_NONE;
+    return write_record(round, &record) ?: round->engine->unlock(round->volume, round->error);
+}
+
+static int answer_requests(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    struct lg_owner_record record = claim->record;
+    struct lg_request_record request;
+    int result = lg_read_request(round->volume, &request, round->error);
+
+    if (result)
+        return result;
+    record.owner = round->wishes->self;
+    record.size = MAX(record.size, round->wishes->size);
+    if (request.generation == record.generation && request.nonce != record.heard) {
+        record.heard = request.nonce;
+        if (request.size <= claim->volume_size)
+            record.size = MAX(record.size, request.size);
+        if (request.plea != LG_PLEA_NONE) {
+            claim->plea = request.plea;
+            claim->plea_time = now(round);
+        }
+    }
+    return lg_owner_records_equal(&record, &claim->record) ? 0 : write_record(round, &record);
+}
+
+static int renew(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    uint64_t generation = claim->record.generation;
+    int result = round->engine->lock(round->volume, round->error) ?: read_record(round);
+
+    /* The lock alone proves too little: it may have been lost, and be free again. */
+    if (result == -EBUSY ||
+        (!result &&
+         !(claim->record.held && claim->record.generation == generation && is_ours(round)))) {
+        g_clear_error(round->error);
+        return lg_fail(round->error, ENOTCONN, "lost the LUN to another gateway");
+    }
+    if (result)
+        return result;
+    claim->lease_end = round->start + LG_LEASE;
+    if (round->wishes->release)
+        return release(round);
+    if (!round->wishes->self.pinned)
+        claim->next_round = round->start + REQUEST_INTERVAL;
+    return check_size(round) ?: answer_requests(round);
+}
+
+/* The standby's round */
+
+/* What no waiting can change. Returns whether it has set an obstacle. */
+static bool is_forbidden(struct round *round)
+{
+    const struct lg_owner_record *record = &round->claim->record;
+    const struct lg_gateway *self = &round->wishes->self;
+
+    if (!record->generation || round->wishes->confirmed)
+        return false;
+    if (strcmp(record->owner.serial, self->serial) != 0)
+        obstruct(round, -ENODEV,
+                 "the volume belongs to the LUN with serial %s, last served by %s; create the "
+                 "backstore with that wwn=, or confirm a takeover to reuse the volume",
+                 record->owner.serial, record->owner.name);
+    else if ((record->owner.pinned || self->pinned) && !on_this_machine(round))
+        obstruct(round, -ENODEV,
+                 "the LUN stays with %s, because LIO's reservations are on and cannot move; set "
+                 "emulate_pr=0 on every gateway",
+                 record->owner.name);
+    return round->claim->obstacle;
+}
+
+/* Whether the LUN may be taken although the record says that it is held. */
+static bool may_seize(const struct round *round)
+{
+    return is_fenced(round) || is_ours(round) || round->wishes->confirmed;
+}
+
+static int become_holder(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    const struct lg_wishes *wishes = round->wishes;
+    /* It may have changed hands since we looked. */
+    int result = read_record(round);
+
+    if (result)
+        return result;
+    if (is_forbidden(round) || (claim->record.held && !may_seize(round)))
+        return round->engine->unlock(round->volume, round->error);
+
+    int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : SETTLE_WAIT;
+    bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
+
+    result = write_record(
+        round,
+        &(struct lg_owner_record){
+            .generation = claim->record.generation + 1,
+            .held = true,
+            .fenced = round->volume->abilities.fenced,
+            .owner = wishes->self,
+            .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
+        });
+    claim->holding = result == 0;
+    claim->lease_end = round->start + LG_LEASE;
+    claim->start_time = now(round) + wait;
+    claim->asking_since = 0;
+    return result;
+}
+
+static int send_request(struct round *round, enum lg_plea plea)
+{
+    struct lg_claim *claim = round->claim;
+
+    if (round->start < claim->ask_time + REQUEST_INTERVAL)
+        return 0;
+    claim->ask_time = round->start;
+
+    struct lg_request_record request = {
+        .generation = claim->record.generation,
+        /* Gateways' clocks can agree, and their nonces must not. */
+        .nonce = (uint64_t)round->start << 16 ^ g_str_hash(round->wishes->self.name),
+        .plea = plea,
+        .size = round->wishes->size,
+    };
+
+    return lg_write_request(round->volume, &request, round->error);
+}
+
+/* 0 if we hold it now, or -EBUSY with no error set. */
+static int try_lock(struct round *round, bool evict)
+{
+    int result = round->engine->lock(round->volume, round->error);
+
+    if (result != -EBUSY)
+        return result;
+    g_clear_error(round->error);
+    if (!evict || !round->engine->evict)
+        return result;
+    return round->engine->evict(round->volume, round->error) ?: try_lock(round, false);
+}
+
+static int take(struct round *round, int64_t silence)
+{
+    struct lg_claim *claim = round->claim;
+    bool held = claim->record.held;
+    bool dead = silence >= SILENCE_LIMIT;
+    /* An attempt on a live owner's lock could disturb its renewal. */
+    int result = held && !is_ours(round) && silence < SILENCE_LIMIT / 2
+                     ? -EBUSY
+                     : try_lock(round, dead && (held || round->wishes->confirmed));
+
+    if (result != -EBUSY)
+        return result ?: become_holder(round);
+    /* Our own dead process's lock will go. A live process's, or some other program's, will not. */
+    if (held ? is_ours(round) : dead || !claim->record.generation)
+        obstruct(round, held && !claim->owner_answered ? -ENOTCONN : -ENODEV,
+                 "the volume is in use: another LUN or program has its lock");
+    return 0;
+}
+
+static int ask(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    const struct lg_wishes *wishes = round->wishes;
+
+    claim->asking_since = claim->asking_since ?: round->start;
+
+    int64_t silence = round->start - MAX(claim->asking_since, claim->record_time);
+    int result = 0;
+
+    if (!claim->record.held || may_seize(round))
+        result = take(round, silence);
+    else if (silence >= SILENCE_LIMIT)
+        obstruct(round, -ENODEV,
+                 "its owner %s does not answer, and this volume cannot be fenced; make sure that "
+                 "the owner is powered off, then confirm a takeover",
+                 claim->record.owner.name);
+    if (claim->obstacle != -ENODEV)
+        claim->next_round = round->start + (claim->holding ? REQUEST_INTERVAL : EAGER_INTERVAL);
+    if (result || claim->holding || !claim->record.held)
+        return result;
+    /* A live holder of our own name is a second daemon, and only an operator may choose. */
+    return send_request(round, is_ours(round) && wishes->plea != LG_PLEA_OPERATOR ? LG_PLEA_NONE
+                                                                                  : wishes->plea);
+}
+
+static bool should_ask(const struct round *round, bool was_obstructed)
+{
+    const struct lg_claim *claim = round->claim;
+    const struct lg_wishes *wishes = round->wishes;
+    bool first_in_line = wishes->self.preferred || !wishes->self.group;
+    int64_t age = round->start - claim->record_time;
+
+    if (wishes->abstain || (wishes->self.group == LG_NO_OPEN_GROUP && !wishes->plea))
+        return false;
+    if (claim->record.held)
+        return wishes->plea || is_ours(round) || (was_obstructed && !claim->owner_answered);
+    /* Having just let go, leave time for the gateway that asked. */
+    if (claim->watched && is_ours(round) && age < VACANCY_GRACE / 2)
+        return false;
+    return wishes->plea || age >= VACANCY_GRACE || claim->asking_since || wishes->self.pinned ||
+           (first_in_line && !claim->watched);
+}
+
+static int stand_by(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    const struct lg_wishes *wishes = round->wishes;
+    bool was_obstructed = claim->obstacle && claim->asking_since;
+    int result = read_record(round);
+
+    claim->obstacle = 0;
+    if (result || is_forbidden(round))
+        return result;
+    result = check_size(round);
+    if (result)
+        return result;
+    /* An error, so that the volume is opened anew and sees the new settings. */
+    if (claim->record.held && round->volume->fence_remedy && !may_seize(round))
+        return lg_fail(round->error, EINVAL,
+                       "%s serves the LUN, and with these settings a second gateway could corrupt "
+                       "it; run: %s",
+                       claim->record.owner.name, round->volume->fence_remedy);
+    if (should_ask(round, was_obstructed))
+        return ask(round);
+    claim->asking_since = 0;
+    claim->owner_answered = false;
+    if (claim->record.held && wishes->size > claim->record.size)
+        return send_request(round, LG_PLEA_NONE);
+    return 0;
+}
+
+static int hold_lock_only(struct round *round)
+{
+    int result = check_size(round) ?: round->engine->lock(round->volume, round->error);
+
+    round->claim->holding = result == 0;
+    round->claim->lease_end = round->start + LG_LEASE;
+    return result;
+}
+
+int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,
+                   struct lg_host *host, GError **error)
+{
+    struct round round = {claim, wishes, volume, volume->engine, host, host->now(host), error};
+
+    claim->next_round = round.start + IDLE_INTERVAL;
+    if (wishes->anonymous)
+        return hold_lock_only(&round);
+    if (claim->holding)
+        return renew(&round);
+    if (!*wishes->self.serial) {
+        obstruct(&round, -ENOTCONN, "the backstore has no serial number (wwn) yet");
+        return 0;
+    }
+
+    int result = stand_by(&round);
+
+    claim->watched = true;
+    return result;
+}

@@ -1,0 +1,50 @@
+/*
+ * The ownership protocol, as rounds of blocking calls to an engine. docs/multipath.md explains it.
+ * A claim is a plain value: a round works on a copy, off the disk's thread, and hands it back.
+ */
+#pragma once
+
+#include "block/ownership/record.h"
+
+/* An owner may trust its cache for this long after it sent a proof of its lock. */
+#define LG_LEASE (3 * LG_SECOND)
+
+/* What the disk wants of the next round. */
+struct lg_wishes {
+    bool anonymous; /* only hold the engine's lock, and keep no record */
+    struct lg_gateway self;
+    uint64_t size;
+    bool abstain;      /* take nothing, even what is vacant */
+    enum lg_plea plea; /* take the LUN from its owner, for this reason */
+    bool confirmed;    /* an operator vouches that the recorded owner can write no more */
+    bool release;      /* the engine has none of our I/O: let go */
+};
+
+struct lg_claim {
+    /* While holding: the lock and the record are ours. */
+    bool holding;
+    int64_t lease_end;
+    int64_t start_time; /* before this, the last owner may still be serving or writing */
+    enum lg_plea plea;  /* of a gateway that is asking us for the LUN */
+    int64_t plea_time;
+
+    struct lg_owner_record record;
+    int64_t record_time; /* when it was last seen to change */
+    uint64_t volume_size;
+    int64_t volume_size_time;
+    int64_t next_round;
+
+    /* Why the LUN cannot be served here: -ENOTCONN if that may pass, -ENODEV if not, or 0. */
+    int obstacle;
+    char obstacle_text[512];
+
+    /* While asking for the LUN. */
+    int64_t asking_since; /* 0 if we are not */
+    int64_t ask_time;
+    bool owner_answered;
+    bool watched; /* an earlier round has seen the record */
+};
+
+/* Start with a zeroed claim for each opening of the volume. After an error, close the volume. */
+int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,
+                   struct lg_host *host, GError **error);

@@ -1,0 +1,171 @@
+#include "block/ownership/record.h"
+
+#include <string.h>
+
+#define VERSION 1
+
+struct field {
+    const char *key;
+    size_t offset;
+    size_t size;
+    bool is_text; /* otherwise an unsigned number or a flag */
+};
+
+#define FIELD(type, key, member, is_text)                                                          \
+    {                                                                                              \
+        key, offsetof(struct type, member), sizeof(((struct type *)0)->member), is_text            \
+    }
+
+static const struct field owner_fields[] = {
+    FIELD(lg_owner_record, "generation", generation, false),
+    FIELD(lg_owner_record, "held", held, false),
+    FIELD(lg_owner_record, "fenced", fenced, false),
+    FIELD(lg_owner_record, "serial", owner.serial, true),
+    FIELD(lg_owner_record, "machine", owner.machine, true),
+    FIELD(lg_owner_record, "name", owner.name, true),
+    FIELD(lg_owner_record, "group", owner.group, false),
+    FIELD(lg_owner_record, "preferred", owner.preferred, false),
+    FIELD(lg_owner_record, "pinned", owner.pinned, false),
+    FIELD(lg_owner_record, "hosts", owner.hosts, false),
+    FIELD(lg_owner_record, "size", size, false),
+    FIELD(lg_owner_record, "heard", heard, false),
+    {0},
+};
+
+static const struct field request_fields[] = {
+    FIELD(lg_request_record, "generation", generation, false),
+    FIELD(lg_request_record, "nonce", nonce, false),
+    FIELD(lg_request_record, "plea", plea, false),
+    FIELD(lg_request_record, "size", size, false),
+    {0},
+};
+
+static uint64_t load_number(const void *record, const struct field *field)
+{
+    const void *at = (const char *)record + field->offset;
+
+    return field->size == 1   ? *(const bool *)at
+           : field->size == 2 ? *(const uint16_t *)at
+           : field->size == 4 ? *(const uint32_t *)at
+                              : *(const uint64_t *)at;
+}
+
+static void store_number(void *record, const struct field *field, uint64_t value)
+{
+    void *at = (char *)record + field->offset;
+
+    if (field->size == 1)
+        *(bool *)at = value;
+    else if (field->size == 2)
+        *(uint16_t *)at = value;
+    else if (field->size == 4)
+        *(uint32_t *)at = value;
+    else
+        *(uint64_t *)at = value;
+}
+
+/* One KEY=VALUE to a line. Texts are percent-escaped, so that any bytes stay one value. */
+static char *format(const void *record, const struct field *fields)
+{
+    GString *text = g_string_new("version=" G_STRINGIFY(VERSION) "\n");
+
+    for (const struct field *field = fields; field->key; field++) {
+        g_string_append(text, field->key);
+        g_string_append_c(text, '=');
+        if (field->is_text)
+            g_string_append_uri_escaped(text, (const char *)record + field->offset, "/", FALSE);
+        else
+            g_string_append_printf(text, "%" G_GUINT64_FORMAT, load_number(record, field));
+        g_string_append_c(text, '\n');
+    }
+    return g_string_free(text, FALSE);
+}
+
+static bool parse_number(GHashTable *values, const char *key, uint64_t *number)
+{
+    const char *value = g_hash_table_lookup(values, key);
+
+    return value && g_ascii_string_to_unsigned(value, 10, 0, UINT64_MAX, number, NULL);
+}
+
+static int parse(const char *text, void *record, const struct field *fields)
+{
+    g_autoptr(GHashTable) values =
+        g_uri_parse_params(text, -1, "\n", G_URI_PARAMS_PARSE_RELAXED, NULL);
+    uint64_t number;
+
+    if (!values || !parse_number(values, "version", &number))
+        return -EBADMSG;
+    if (number != VERSION)
+        return -EPROTO;
+    for (const struct field *field = fields; field->key; field++) {
+        const char *value = g_hash_table_lookup(values, field->key);
+
+        if (value && field->is_text)
+            g_strlcpy((char *)record + field->offset, value, field->size);
+        else if (parse_number(values, field->key, &number))
+            store_number(record, field, number);
+        else
+            return -EBADMSG;
+    }
+    return 0;
+}
+
+static int write_record(struct lg_volume *volume, const char *name, const void *record,
+                        const struct field *fields, GError **error)
+{
+    g_autofree char *text = format(record, fields);
+
+    if (strlen(text) > LG_RECORD_MAX)
+        return lg_fail(error, ENAMETOOLONG, "the serial and the backstore's name are too long");
+    return volume->engine->set_record(volume, name, text, error);
+}
+
+int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error)
+{
+    g_autofree char *text = NULL;
+    int result = volume->engine->get_record(volume, "owner", &text, error);
+
+    *record = (struct lg_owner_record){0};
+    if (result || !*text)
+        return result;
+    result = parse(text, record, owner_fields);
+    if (result == -EPROTO)
+        return lg_fail(error, EPROTO, "its ownership record is from a later Lungate; upgrade this");
+    if (result)
+        return lg_fail(error, EBADMSG,
+                       "its ownership record is damaged; a confirmed takeover writes a new one");
+    return 0;
+}
+
+int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error)
+{
+    return write_record(volume, "owner", record, owner_fields, error);
+}
+
+int lg_read_request(struct lg_volume *volume, struct lg_request_record *record, GError **error)
+{
+    g_autofree char *text = NULL;
+    int result = volume->engine->get_record(volume, "request", &text, error);
+
+    if (result || !*text || parse(text, record, request_fields))
+        *record = (struct lg_request_record){0};
+    return result;
+}
+
+int lg_write_request(struct lg_volume *volume, const struct lg_request_record *record,
+                     GError **error)
+{
+    return write_record(volume, "request", record, request_fields, error);
+}
+
+bool lg_owner_records_equal(const struct lg_owner_record *a, const struct lg_owner_record *b)
+{
+    for (const struct field *field = owner_fields; field->key; field++) {
+        if (field->is_text
+                ? strcmp((const char *)a + field->offset, (const char *)b + field->offset)
+                : load_number(a, field) != load_number(b, field))
+            return false;
+    }
+    return true;
+}

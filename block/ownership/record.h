@@ -1,0 +1,56 @@
+/*
+ * The two records through which gateways agree on a LUN's owner. docs/formats.md describes their
+ * text. Plain values; any thread.
+ */
+#pragma once
+
+#include "block/engine.h"
+
+/* The group of a gateway that has ALUA groups, and no open portal in any. */
+#define LG_NO_OPEN_GROUP UINT16_MAX
+
+/* A gateway, as its configuration describes it for one LUN. */
+struct lg_gateway {
+    char serial[256]; /* the LUN's; empty until it is set */
+    char machine[40]; /* survives a reboot and a new host name */
+    char name[160];   /* HOST/BACKSTORE */
+    uint16_t group;   /* its ALUA group; 0 if it has none */
+    bool preferred;
+    bool pinned;    /* LIO keeps reservations for the LUN, and they cannot move */
+    uint64_t hosts; /* for each initiator that is logged in, a bit chosen by its name */
+};
+
+/* Only the holder of the engine's lock writes it. */
+struct lg_owner_record {
+    uint64_t generation; /* counts owners; 0 if there has been none */
+    bool held;           /* false after a clean release, when none of the owner's writes is left */
+    bool fenced;         /* the owner's writes end with its lock */
+    struct lg_gateway owner;
+    uint64_t size;  /* of the LUN, so that every gateway learns of growth */
+    uint64_t heard; /* the last request's nonce, which shows that the owner lives */
+};
+
+enum lg_plea {
+    LG_PLEA_NONE, /* only asks whether the owner lives, or reports a size */
+    LG_PLEA_WRITES,
+    LG_PLEA_FAILBACK,
+    LG_PLEA_OPERATOR,
+};
+
+/* Anyone writes it, again and again while they wait, since they overwrite each other's. */
+struct lg_request_record {
+    uint64_t generation; /* of the owner that it is meant for */
+    uint64_t nonce;
+    enum lg_plea plea;
+    uint64_t size;
+};
+
+/* These block. A damaged record gives -EBADMSG, and one from a later release -EPROTO. */
+int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error);
+int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
+/* A request that cannot be understood counts as none. */
+int lg_read_request(struct lg_volume *volume, struct lg_request_record *record, GError **error);
+int lg_write_request(struct lg_volume *volume, const struct lg_request_record *record,
+                     GError **error);
+
+bool lg_owner_records_equal(const struct lg_owner_record *a, const struct lg_owner_record *b);

@@ -1,0 +1,169 @@
+#include "block/ownership/tenure.h"
+
+#include <string.h>
+
+/* A retry within this time shows a live host, which is then waited on for as long again. */
+#define RETRY_WINDOW (5 * LG_SECOND)
+#define WRITES_PATIENCE (2 * LG_SECOND)
+#define OPERATOR_PATIENCE (30 * LG_SECOND)
+/* A gateway that wants the LUN repeats its request well within this. */
+#define PLEA_LIFE (2 * LG_SECOND)
+
+/*
+ * Hosts that disagree about the owner can agree only if it stays put while their path checkers
+ * ask. So a gateway that keeps getting the LUN back holds on to it for a while, if it is in use.
+ */
+#define CONTEST_WINDOW (30 * LG_SECOND)
+#define CONTESTED_TENURE (6 * LG_SECOND)
+#define WRITE_LULL (200 * LG_MILLISECOND)
+#define BOUNCE_LOG_INTERVAL (600 * LG_SECOND)
+
+/* It doubles whenever a failback is undone within the probation. */
+#define FAILBACK_DELAY (10 * LG_SECOND)
+#define FAILBACK_PROBATION (120 * LG_SECOND)
+#define MAX_FAILBACK_REVERSALS 8
+/* multipathd looks at a healthy path every 20 s at the least. */
+#define REDIRECT_TIME (25 * LG_SECOND)
+
+static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, int64_t time,
+                         int64_t now)
+{
+    return tenure->count > spells_ago && now - tenure->start_times[spells_ago] < time;
+}
+
+static void begin(struct lg_tenure *tenure, int64_t now)
+{
+    tenure->state = LG_TENURE_OWNER;
+    tenure->number = ++tenure->count;
+    memmove(tenure->start_times + 1, tenure->start_times,
+            sizeof(tenure->start_times) - sizeof(tenure->start_times[0]));
+    tenure->start_times[0] = tenure->last_write_time = now;
+    memset(tenure->refusals, 0, sizeof(tenure->refusals));
+    tenure->writes_wait_until = tenure->operator_until = tenure->redirect_until = 0;
+    tenure->failback_possible_since = 0;
+
+    if (!tenure->anonymous && began_within(tenure, 2, CONTEST_WINDOW, now) &&
+        (!tenure->bounce_log_time || now - tenure->bounce_log_time > BOUNCE_LOG_INTERVAL)) {
+        tenure->bounce_log_time = now;
+        tenure->host->log(tenure->host, LG_LOG_ERROR,
+                          "writes keep arriving through several gateways, and each switch stalls "
+                          "them; the hosts' path policy must be group_by_prio with prio alua");
+    }
+}
+
+static void end(struct lg_tenure *tenure, int64_t now)
+{
+    if (!began_within(tenure, 0, FAILBACK_PROBATION, now))
+        tenure->failback_reversals = 0;
+    else if (tenure->failing_back)
+        tenure->failback_reversals = MIN(tenure->failback_reversals + 1, MAX_FAILBACK_REVERSALS);
+    tenure->failing_back = false;
+    tenure->state = LG_TENURE_STANDBY;
+    tenure->number = 0;
+}
+
+static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+{
+    /* We were frozen or cut off since we claimed it, so old writes may still be on their way in. */
+    if (now >= claim->lease_end && !tenure->anonymous)
+        tenure->not_before = now + LG_LEASE;
+    else if (now >= claim->start_time && now >= tenure->not_before)
+        begin(tenure, now);
+}
+
+static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+{
+    enum lg_plea plea = now - claim->plea_time < PLEA_LIFE ? claim->plea : LG_PLEA_NONE;
+    bool holding_on = began_within(tenure, 1, CONTEST_WINDOW, now) &&
+                      began_within(tenure, 0, CONTESTED_TENURE, now) &&
+                      now - tenure->last_write_time < WRITE_LULL;
+
+    if (tenure->self.pinned ? plea != LG_PLEA_OPERATOR && !tenure->drained
+                            : !tenure->drained && (!plea || (plea == LG_PLEA_WRITES && holding_on)))
+        return;
+    tenure->state = LG_TENURE_YIELDING;
+    /* The hosts have not asked for this move, and must be sent after the LUN. */
+    if (plea == LG_PLEA_FAILBACK || plea == LG_PLEA_OPERATOR)
+        tenure->redirect_until = now + REDIRECT_TIME;
+}
+
+static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+{
+    const struct lg_gateway *owner = &claim->record.owner;
+    bool possible = tenure->self.preferred && !tenure->drained && !claim->obstacle &&
+                    claim->record.held && !owner->preferred &&
+                    (owner->hosts & ~tenure->self.hosts) == 0 && now >= tenure->redirect_until;
+
+    if (!possible) {
+        tenure->failback_possible_since = 0;
+        /* Its answer to our plea looks like this too. */
+        tenure->failing_back &= !claim->record.held;
+        return;
+    }
+    tenure->failback_possible_since = tenure->failback_possible_since ?: now;
+    tenure->failing_back =
+        now - tenure->failback_possible_since >= FAILBACK_DELAY << tenure->failback_reversals;
+}
+
+void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+{
+    if (claim && claim->holding) {
+        if (tenure->state == LG_TENURE_STANDBY)
+            consider_beginning(tenure, claim, now);
+        if (tenure->state == LG_TENURE_OWNER && !tenure->anonymous)
+            consider_yielding(tenure, claim, now);
+        return;
+    }
+    if (tenure->state != LG_TENURE_STANDBY)
+        end(tenure, now);
+    if (claim)
+        consider_failback(tenure, claim, now);
+    else
+        tenure->failback_possible_since = 0;
+}
+
+struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now)
+{
+    bool demanded = now < tenure->operator_until;
+
+    return (struct lg_wishes){
+        .anonymous = tenure->anonymous,
+        .self = tenure->self,
+        .abstain = tenure->drained,
+        .plea = demanded                                                  ? LG_PLEA_OPERATOR
+                : now < tenure->writes_wait_until                         ? LG_PLEA_WRITES
+                : tenure->failing_back && tenure->failback_possible_since ? LG_PLEA_FAILBACK
+                                                                          : LG_PLEA_NONE,
+        .confirmed = demanded && tenure->confirmed,
+        .release = tenure->state == LG_TENURE_YIELDING && drained,
+    };
+}
+
+int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request, int64_t now)
+{
+    uint64_t offset = request->range.offset;
+    struct lg_refusal *earlier =
+        &tenure->refusals[(offset * 0x9e3779b97f4a7c15 >> 32) % LG_REFUSALS_KEPT];
+    bool recent = earlier->time && now - earlier->time < RETRY_WINDOW;
+
+    if (now < tenure->redirect_until)
+        return -EREMOTE;
+    /* Two that arrived together are not a write and its retry. */
+    if (recent && earlier->offset == offset && earlier->time < now) {
+        tenure->urgent |= now >= tenure->writes_wait_until;
+        tenure->writes_wait_until = now + WRITES_PATIENCE;
+        earlier->time = now;
+    } else if (!recent || now - earlier->time > WRITES_PATIENCE) {
+        *earlier = (struct lg_refusal){offset, now};
+    }
+    return now < tenure->writes_wait_until ? 0 : -EAGAIN;
+}
+
+void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now)
+{
+    if (tenure->state == LG_TENURE_OWNER)
+        return;
+    tenure->operator_until = now + OPERATOR_PATIENCE;
+    tenure->confirmed = confirmed;
+    tenure->urgent = true;
+}

@@ -1,0 +1,67 @@
+/*
+ * When a gateway wants its LUN, may serve it, and gives it up. Policy alone, on the disk's thread:
+ * claim.h does the talking.
+ */
+#pragma once
+
+#include "block/ownership/claim.h"
+#include "block/request.h"
+
+enum lg_tenure_state {
+    LG_TENURE_STANDBY,
+    LG_TENURE_OWNER,
+    LG_TENURE_YIELDING, /* the owner still, but only to finish what it has begun */
+};
+
+#define LG_REFUSALS_KEPT 512
+
+/* Zero it, and set `host` and `anonymous`. */
+struct lg_tenure {
+    struct lg_host *host;
+    bool anonymous;
+    struct lg_gateway self;
+    bool drained;
+
+    enum lg_tenure_state state;
+    uint64_t number; /* of this spell as the owner; 0 on standby */
+    uint64_t count;  /* of spells so far */
+    bool urgent;     /* the next round should not wait */
+
+    int64_t not_before;
+    int64_t start_times[3]; /* of the last spells, newest first */
+    int64_t last_write_time;
+    int64_t bounce_log_time;
+
+    /* Writes that were turned away, to tell a host that retries from one that is gone. */
+    struct lg_refusal {
+        uint64_t offset;
+        int64_t time;
+    } refusals[LG_REFUSALS_KEPT];
+    int64_t writes_wait_until;
+
+    int64_t operator_until;
+    bool confirmed;
+
+    int64_t failback_possible_since;
+    bool failing_back;
+    unsigned failback_reversals;
+    int64_t redirect_until;
+};
+
+/*
+ * Follows the claim, which is NULL while the volume is not open. Call it after submitting what has
+ * arrived, so that nothing from before a spell runs in it.
+ */
+void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now);
+
+/* `drained`: the engine has none of our I/O, and none waits to start. */
+struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now);
+
+/*
+ * Judges a write that arrived at a non-owner, and so must not run. Returns the error for it, or 0
+ * if it may wait a moment first, so that its host does not spin while the LUN is being taken.
+ */
+int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request, int64_t now);
+
+/* An operator asks for the LUN. */
+void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now);

@@ -1,0 +1,55 @@
+/* REPORT TARGET PORT GROUPS: implicit ALUA, which follows the gateway that really owns the LUN. */
+#include "handler/scsi/command.h"
+
+enum access_state {
+    OPTIMIZED = 0x0,
+    NON_OPTIMIZED = 0x1,
+};
+
+#define DESCRIPTOR 12
+/* Seconds: how long taking over from a dead gateway can last. */
+#define TRANSITION_TIME 60
+
+static uint16_t optimized_group(const struct scsi_unit *unit)
+{
+    struct lg_disk_status status = lg_disk_status(unit->disk);
+
+    /* The record can lag behind the owner's own settings. */
+    if (status.role == LG_ROLE_CLAIMING || status.role == LG_ROLE_OWNER)
+        return unit->identity.local.id;
+    return status.owner ? status.owner->group : 0;
+}
+
+void scsi_report_target_port_groups(struct scsi_command *command)
+{
+    struct scsi_unit *unit = command->unit;
+    const struct scsi_identity *identity = &unit->identity;
+    unsigned format = command->cdb[1] >> 5;
+    uint8_t reply[8 + SCSI_MAX_PORT_GROUPS * DESCRIPTOR] = {0};
+    size_t length = format ? 8 : 4;
+
+    unit->refresh_identity(unit);
+    if (!identity->group_count || format > 1) {
+        answer_bad_field(command, 1);
+        return;
+    }
+    if (format) {
+        reply[4] = 0x10; /* the extended header */
+        reply[5] = TRANSITION_TIME;
+    }
+    for (unsigned i = 0; i < identity->group_count; i++, length += DESCRIPTOR) {
+        const struct scsi_port_group *group = &identity->groups[i];
+        uint8_t *descriptor = reply + length;
+
+        /* No PREF bit: multipath would rank a preferred standby above the owner. */
+        descriptor[0] =
+            unit->readonly || group->id == optimized_group(unit) ? OPTIMIZED : NON_OPTIMIZED;
+        descriptor[1] = 0x03; /* those two states are all that it reports */
+        put_be(descriptor + 2, 2, group->id);
+        descriptor[5] = 0x02; /* changed implicitly */
+        descriptor[7] = 1;
+        put_be(descriptor + 10, 2, group->port);
+    }
+    put_be(reply, 4, length - 4);
+    answer_data(command, reply, length, get_be(command->cdb + 6, 4));
+}
