@@ -8,11 +8,13 @@ from disks import DATA_PROTECT, MIB, fio
 
 
 def assert_replicas_match_lun(lab, store, name, lun, count):
-    first, *others = store.replicas(name)
-    assert 1 + len(others) == count
-    lab.run(["qemu-img", "compare", "-f", "raw", "-F", "raw", first, lun.target.url])
-    for other in others:
-        lab.run(["cmp", first, other])
+    replicas = store.replicas(name)
+    assert len(replicas) == count
+    # `qemu-img compare` would read one command at a time, which is slow through a guest.
+    image = lab.scratch / f"{name}.lun"
+    lab.run(["qemu-img", "convert", "-m16", "-W", "-f", "raw", "-O", "raw", lun.target.url, image])
+    for replica in replicas:
+        lab.run(["cmp", image, replica])
 
 
 @pytest.mark.parametrize("kind, replicas",

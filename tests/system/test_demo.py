@@ -38,4 +38,5 @@ def test_demo_uses_a_kernel_with_lio_and_leaves_it_empty(lab):
         output = guest.run(DEMO, env={"LUNGATE_SCRATCH": str(guest.mount_disk())}).stdout
         assert "Using this machine's kernel." in output
         assert "the same bytes: 1." in output
+        guest.run(["mount", "-t", "configfs", "configfs", "/sys/kernel/config"])
         assert guest.run(["find", "/sys/kernel/config/target", "-name", "*lungate*"]).stdout == ""
