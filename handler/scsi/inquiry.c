@@ -114,7 +114,8 @@ static size_t block_limits_page(struct scsi_unit *unit, uint8_t *page)
     put_be(page + 12, 4, unit->max_transfer / block);
     put_be(page + 20, 4, MAX_FILL_BYTES / block);
     put_be(page + 24, 4, MAX_UNMAP_DESCRIPTORS);
-    put_be(page + 28, 4, discard_unit / block);
+    /* With 4 KiB blocks, QEMU 7.2 aborts on its first large read if a granularity is reported. */
+    put_be(page + 28, 4, block == 512 ? discard_unit / block : 0);
     page[32] = 0x80; /* UGAVALID: aligned to block 0 */
     put_be(page + 36, 8, MAX_FILL_BYTES / block);
     return 64;
