@@ -138,7 +138,7 @@ static int settle(struct command *command, GError **error)
 
 static bool is(const struct command *command, const char *name)
 {
-    return strcmp(command->name, name) == 0;
+    return g_strcmp0(command->name, name) == 0;
 }
 
 static int run_on_disk(struct command *command, GError **error)
@@ -178,6 +178,8 @@ static int run_on_handle(struct command *command, GError **error)
         return engine->lock(handle, error);
     if (is(command, "unlock"))
         return engine->unlock(handle, error);
+    if (is(command, "evict"))
+        return engine->evict(handle, error);
     if (is(command, "set")) /* the record's name, a null, and its text */
         return engine->set_record(handle, record, record + strlen(record) + 1, error);
     if (!is(command, "get"))
