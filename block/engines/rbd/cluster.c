@@ -14,8 +14,8 @@ static const char *const client_options[][2] = {
     /* An operation that timed out could still land; the block layer has deadlines of its own. */
     {"rados_osd_op_timeout", "0"},
     {"rbd_blocklist_on_break_lock", "true"},
-    /* A year. After the default hour, a gateway that was cut off could send its old writes. */
-    {"rbd_blocklist_expire_seconds", "31536000"},
+    /* With any other value, librados 16 sends a command that the monitors refuse. */
+    {"rbd_blocklist_expire_seconds", "0"},
     /* It would make a read take the lock. */
     {"rbd_clone_copy_on_read", "false"},
     /* The block layer has merged already. */

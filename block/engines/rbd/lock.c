@@ -30,9 +30,14 @@ static int find_holder(struct ceph_volume *ceph, struct holder *holder)
     int exclusive;
 
     /* Ask the OSD: librbd's own list can be out of date. */
-    return (int)rados_list_lockers(context, ceph->header, "rbd_lock", &exclusive, tag, &tag_size,
-                                   holder->client, &client_size, holder->cookie, &cookie_size,
-                                   holder->address, &address_size);
+    int count = (int)rados_list_lockers(context, ceph->header, "rbd_lock", &exclusive, tag,
+                                        &tag_size, holder->client, &client_size, holder->cookie,
+                                        &cookie_size, holder->address, &address_size);
+
+    /* librbd names watchers and lock owners without the protocol's version. */
+    if (count > 0 && g_str_has_prefix(holder->address, "v1:"))
+        memmove(holder->address, holder->address + 3, strlen(holder->address + 3) + 1);
+    return count;
 }
 
 int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address)
@@ -111,16 +116,34 @@ int ceph_unlock(struct lg_volume *volume, GError **error)
                       error, "unlock", ceph->address);
 }
 
+/*
+ * After librbd's own hour, a gateway that was cut off could send its old writes. This must come
+ * first, since a monitor keeps the first expiry that it is given.
+ */
+static int blocklist_for_a_year(struct ceph_volume *ceph, const struct holder *holder)
+{
+    g_autofree char *command =
+        g_strdup_printf("{\"prefix\": \"osd blocklist\", \"blocklistop\": \"add\", "
+                        "\"addr\": \"%s\", \"expire\": 31536000.0}",
+                        holder->address);
+
+    return rados_mon_command(ceph->pool.cluster, (const char **)&command, 1, "", 0, NULL, NULL,
+                             NULL, NULL);
+}
+
 int ceph_evict(struct lg_volume *volume, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
     struct holder holder;
     int result = find_holder(ceph, &holder);
 
-    if (result > 0)
-        result = has_exclusive_lock(ceph)
-                     ? rbd_lock_break(ceph->image, RBD_LOCK_MODE_EXCLUSIVE, holder.address)
-                     : rbd_break_lock(ceph->image, holder.client, holder.cookie);
+    if (result > 0) {
+        result = volume->abilities.fenced ? blocklist_for_a_year(ceph, &holder) : 0;
+        if (!result)
+            result = has_exclusive_lock(ceph)
+                         ? rbd_lock_break(ceph->image, RBD_LOCK_MODE_EXCLUSIVE, holder.address)
+                         : rbd_break_lock(ceph->image, holder.client, holder.cookie);
+    }
     /* The holder has changed or gone meanwhile; the next attempt to lock will tell. */
     if (result == -ENOENT || result == -EBUSY || result == -EAGAIN)
         return 0;
