@@ -4,7 +4,7 @@
 
 #define MAX_BATCHES 1024
 /* Beyond this an engine's cost is in the bytes, and a larger batch would only add latency. */
-#define MAX_MERGED_TRANSFER (512 * LG_KIB)
+#define MAX_MERGED_TRANSFER LG_MIB
 /* Bounds the memory in started batches' buffers. */
 #define MAX_STARTED_BYTES (64 * LG_MIB)
 

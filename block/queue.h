@@ -30,6 +30,8 @@ struct lg_batch {
     void *buffer;
     uint64_t progress;
     bool must_sync;
+    unsigned sync_bit;
+    unsigned rivals;
     unsigned sync_failures; /* the count when it started */
     bool writing_zeros;     /* standing in for a zeroing that the engine lacks */
     GList sync_link;

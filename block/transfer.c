@@ -2,22 +2,20 @@
 
 #include <string.h>
 
-static void sync_ended(struct lg_transfers *transfers, int result)
-{
-    transfers->syncing = false;
-    transfers->sync_failures += result != 0;
-    /* A lost connection loses nothing: the next flush still finds the data on the servers. */
-    if (result && result != -ENOTCONN && transfers->dirty)
-        transfers->dirty_lost = true;
-}
+/*
+ * A write that syncs itself saves a round trip, and writes that share a flush spare the servers'
+ * disks. With more than this many at once, sharing wins.
+ */
+#define MAX_SELF_SYNCING 8
+#define FLUSH_BIT 1U
+
+static void fail(struct lg_batch *batch, int result);
 
 static void end(struct lg_batch *batch, int result)
 {
     struct lg_transfers *transfers = batch->transfers;
     void *buffer = batch->buffer;
 
-    if (batch->op.sync)
-        sync_ended(transfers, result);
     transfers->writer_count -= lg_kind_writes(batch->kind);
     transfers->ended(transfers, batch, result);
     lg_free(buffer);
@@ -41,7 +39,7 @@ static void send_rest(struct lg_batch *batch)
 static void send_more(struct lg_batch *batch)
 {
     if (g_queue_is_empty(&batch->members))
-        end(batch, -ECANCELED);
+        fail(batch, -ECANCELED);
     else
         send_rest(batch);
 }
@@ -61,10 +59,10 @@ static char *member_data(const struct lg_batch *batch, const struct lg_request *
     return (char *)batch->buffer + (member->range.offset - batch->range.offset);
 }
 
-static void await_flush(struct lg_batch *batch)
+static void enlist(GQueue *list, struct lg_batch *batch)
 {
     batch->sync_link.data = batch;
-    g_queue_push_tail_link(&batch->transfers->unflushed, &batch->sync_link);
+    g_queue_push_tail_link(list, &batch->sync_link);
 }
 
 static void begin_writing(struct lg_batch *batch)
@@ -73,11 +71,68 @@ static void begin_writing(struct lg_batch *batch)
 
     batch->progress = 0;
     batch->op.kind = LG_OP_WRITE;
-    /* A write on its own saves a round trip by syncing itself. Several share a flush. */
     batch->op.sync = batch->must_sync && transfers->volume->abilities.sync == LG_SYNC_PER_WRITE &&
-                     transfers->writer_count == 1 && !transfers->syncing;
-    transfers->syncing |= batch->op.sync;
+                     transfers->writer_count <= MAX_SELF_SYNCING;
+    if (batch->op.sync) {
+        batch->sync_bit = 1U << __builtin_ctz(~(transfers->syncing | FLUSH_BIT));
+        transfers->syncing |= batch->sync_bit;
+    }
     send_rest(batch);
+}
+
+/* Its own sync and all that ran beside it have ended. */
+static void judge(struct lg_batch *batch)
+{
+    struct lg_transfers *transfers = batch->transfers;
+
+    if (batch->kind == LG_FLUSH) {
+        bool lost = transfers->dirty_lost;
+
+        transfers->dirty_lost = false;
+        end(batch, lost ? -EIO : 0);
+    } else if (batch->sync_failures == transfers->sync_failures) {
+        end(batch, 0);
+    } else {
+        batch->sync_failures = transfers->sync_failures;
+        batch->progress = 0;
+        batch->op.sync = false;
+        send_more(batch);
+    }
+}
+
+static void await_rivals(struct lg_batch *batch)
+{
+    batch->rivals = batch->transfers->syncing;
+    enlist(&batch->transfers->synced, batch);
+}
+
+static void sync_ended(struct lg_transfers *transfers, unsigned bit, int result)
+{
+    transfers->syncing &= ~bit;
+    transfers->sync_failures += result != 0;
+    /* A lost connection loses nothing: the next flush still finds the data on the servers. */
+    if (result && result != -ENOTCONN && transfers->write_back &&
+        (transfers->dirty || transfers->synced.length))
+        transfers->dirty_lost = true;
+    for (GList *link = transfers->synced.head, *next; link; link = next) {
+        struct lg_batch *batch = link->data;
+
+        next = link->next;
+        if (!(batch->rivals &= ~bit)) {
+            g_queue_unlink(&transfers->synced, link);
+            judge(batch);
+        }
+    }
+}
+
+static void fail(struct lg_batch *batch, int result)
+{
+    struct lg_transfers *transfers = batch->transfers;
+    unsigned bit = batch->op.sync ? batch->sync_bit : 0;
+
+    end(batch, result);
+    if (bit)
+        sync_ended(transfers, bit, result == -ECANCELED ? 0 : result);
 }
 
 static void was_read(struct lg_batch *batch)
@@ -105,10 +160,13 @@ static void transferred(struct lg_batch *batch)
 
     if (batch->op.kind == LG_OP_READ) {
         was_read(batch);
-    } else if (batch->op.sync || transfers->volume->abilities.sync == LG_SYNC_ALWAYS) {
+    } else if (batch->op.sync) {
+        await_rivals(batch);
+        sync_ended(transfers, batch->sync_bit, 0);
+    } else if (transfers->volume->abilities.sync == LG_SYNC_ALWAYS) {
         end(batch, 0);
     } else if (batch->must_sync) {
-        await_flush(batch);
+        enlist(&transfers->unflushed, batch);
     } else {
         transfers->dirty = transfers->dirtied_since_flush = true;
         end(batch, 0);
@@ -137,7 +195,7 @@ static void op_completed(struct lg_task *task)
         write_zeros_instead(batch);
     } else if (result <= 0) {
         /* No progress at all: the volume has become shorter than the disk. */
-        end(batch, result ? (int)result : -EIO);
+        fail(batch, result ? (int)result : -EIO);
     } else if ((batch->progress += result) == batch->range.length) {
         transferred(batch);
     } else {
@@ -177,7 +235,7 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
     if (batch->kind == LG_WRITE)
         begin_writing(batch);
     else if (batch->kind == LG_FLUSH)
-        await_flush(batch);
+        enlist(&transfers->unflushed, batch);
     else
         send_rest(batch);
 }
@@ -187,33 +245,22 @@ static void flush_completed(struct lg_task *task)
     struct lg_transfers *transfers = lg_container_of(task, struct lg_transfers, flush.completion);
     int result = (int)transfers->flush.result;
 
-    sync_ended(transfers, result);
+    for (struct lg_batch *batch; (batch = lg_list_pop(&transfers->flushing));) {
+        if (result)
+            end(batch, result);
+        else
+            await_rivals(batch);
+    }
+    sync_ended(transfers, FLUSH_BIT, result);
     if (!result)
         transfers->dirty = transfers->dirtied_since_flush;
-    for (struct lg_batch *batch; (batch = lg_list_pop(&transfers->flushing));) {
-        if (batch->kind == LG_FLUSH) {
-            int verdict = result ?: transfers->dirty_lost ? -EIO : 0;
-
-            transfers->dirty_lost &= verdict == -ENOTCONN;
-            end(batch, verdict);
-            continue;
-        }
-        if (result || batch->sync_failures == transfers->sync_failures) {
-            end(batch, result);
-            continue;
-        }
-        /* An earlier sync failed while this was under way, and may have been about this. */
-        batch->sync_failures = transfers->sync_failures;
-        batch->progress = 0;
-        send_more(batch);
-    }
 }
 
 void lg_transfers_flush(struct lg_transfers *transfers)
 {
-    if (g_queue_is_empty(&transfers->unflushed) || transfers->syncing)
+    if (g_queue_is_empty(&transfers->unflushed) || transfers->syncing & FLUSH_BIT)
         return;
-    transfers->syncing = true;
+    transfers->syncing |= FLUSH_BIT;
     transfers->dirtied_since_flush = false;
     transfers->flushing = transfers->unflushed;
     g_queue_init(&transfers->unflushed);

@@ -25,10 +25,12 @@ struct lg_transfers {
     GQueue flushing;  /* covered by the flush that is under way */
     struct lg_op flush;
     /*
-     * A file system reports lost data once, to whichever sync asks first. So one sync runs at a
-     * time, and when one fails, the writes that were under way are made again.
+     * A file system reports lost data once, to whichever sync asks first. So a sync that succeeds
+     * counts only when those that ran beside it have succeeded too, and when one fails, the writes
+     * that were under way are made again.
      */
-    bool syncing;
+    unsigned syncing; /* a bit for each sync that is under way */
+    GQueue synced;    /* waiting for the syncs in their `rivals` */
     unsigned sync_failures;
 };
 

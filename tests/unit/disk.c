@@ -148,6 +148,24 @@ static void a_failed_flush_repeats_the_writes_under_way(void **state G_GNUC_UNUS
     assert_int_equal(second->result, 0);
 }
 
+static void a_sync_counts_only_if_those_beside_it_succeed(void **state G_GNUC_UNUSED)
+{
+    start_ready(LG_SYNC_PER_WRITE);
+
+    struct job *first = send_block(LG_WRITE, 0, 1), *second = send_block(LG_WRITE, 9, 2);
+
+    assert_true(fake_op(0)->sync && fake_op(1)->sync);
+    finish(0);
+    assert_int_equal(first->result, PENDING);
+    fake_fail(0, EIO);
+    virtual_host_settle(&host);
+    assert_int_equal(second->result, -EIO);
+    assert_int_equal(fake_op(0)->range.offset, 0);
+    finish(0);
+    finish(0);
+    assert_int_equal(first->result, 0);
+}
+
 static void a_late_write_blocks_its_range_but_frees_its_buffer(void **state G_GNUC_UNUSED)
 {
     start_ready(LG_SYNC_ALWAYS);
@@ -282,6 +300,7 @@ int main(void)
         cmocka_unit_test_teardown(a_request_that_fills_a_gap_joins_both_sides, stop),
         cmocka_unit_test_teardown(a_write_waits_for_a_flush_that_began_after_it, stop),
         cmocka_unit_test_teardown(a_failed_flush_repeats_the_writes_under_way, stop),
+        cmocka_unit_test_teardown(a_sync_counts_only_if_those_beside_it_succeed, stop),
         cmocka_unit_test_teardown(a_late_write_blocks_its_range_but_frees_its_buffer, stop),
         cmocka_unit_test_teardown(a_stalled_engine_is_not_ready_until_it_answers, stop),
         cmocka_unit_test_teardown(a_hung_open_still_gets_requests_answered, stop),

@@ -68,8 +68,14 @@ void fake_finish(unsigned index, uint64_t limit)
     } else {
         change(op, fake.data, length);
     }
-    if (op->kind != LG_OP_READ && (op->sync || fake.abilities.sync == LG_SYNC_ALWAYS))
+    if (op->kind != LG_OP_READ && (op->sync || fake.abilities.sync == LG_SYNC_ALWAYS)) {
         change(op, fake.durable, length);
+        /* A flush that is under way must not take it back. */
+        for (unsigned i = 0; i < fake.held->len; i++) {
+            if (fake_op(i)->kind == LG_OP_FLUSH)
+                change(op, fake_op(i)->engine_data, length);
+        }
+    }
     g_ptr_array_remove_index(fake.held, index);
     g_free(op->engine_data);
     lg_op_complete(op, (int64_t)length);
@@ -79,11 +85,6 @@ void fake_finish_all(void)
 {
     while (fake.held->len)
         fake_finish(0, UINT64_MAX);
-}
-
-static bool syncs(const struct lg_op *op)
-{
-    return op->sync || op->kind == LG_OP_FLUSH;
 }
 
 static void submit(struct lg_volume *volume G_GNUC_UNUSED, struct lg_op *op)
@@ -97,7 +98,7 @@ static void submit(struct lg_volume *volume G_GNUC_UNUSED, struct lg_op *op)
     for (unsigned i = 0; i < fake.held->len; i++) {
         const struct lg_op *other = fake_op(i);
 
-        assert_false(syncs(op) && syncs(other));
+        assert_false(op->kind == LG_OP_FLUSH && other->kind == LG_OP_FLUSH);
         assert_true(!lg_ranges_overlap(op->range, other->range) ||
                     (op->kind == LG_OP_READ && other->kind == LG_OP_READ));
     }
