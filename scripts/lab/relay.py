@@ -22,10 +22,7 @@ def relay(lab: Lab, port: int, destination: tuple[str, int]) -> Iterator[None]:
         def handle(self) -> None:
             with lab.socket() as inside:
                 inside.connect(destination)
-                replies = threading.Thread(target=_copy, args=(inside, self.request), daemon=True)
-                replies.start()
-                _copy(self.request, inside)
-                replies.join()
+                join(self.request, inside)
 
     with _Server((LOOPBACK, port), Connection) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -33,6 +30,14 @@ def relay(lab: Lab, port: int, destination: tuple[str, int]) -> Iterator[None]:
             yield
         finally:
             server.shutdown()
+
+
+def join(client: socket.socket, server: socket.socket) -> None:
+    """Copies both ways until both have finished."""
+    replies = threading.Thread(target=_copy, args=(server, client), daemon=True)
+    replies.start()
+    _copy(client, server)
+    replies.join()
 
 
 def _copy(source: socket.socket, sink: socket.socket) -> None:

@@ -12,6 +12,7 @@ from lab.filesystem import LoopFileSystem
 from lab.gluster import GlusterCluster, GlusterVolume, Kind
 from lab.machine import Machine
 from lab.namespace import Lab
+from lab.sheepdog import Sheepdog
 
 # What a store that is nearly full still has free, at most.
 ROOM = 8 << 20
@@ -159,6 +160,36 @@ class RbdStore:
         yield
 
 
+class SheepdogStore:
+    def __init__(self, sheepdog: Sheepdog) -> None:
+        self.sheepdog = sheepdog
+
+    def address(self, name: str) -> str:
+        return self.sheepdog.address(name)
+
+    def create(self, name: str, size: int) -> None:
+        self.sheepdog.cluster.create(self.sheepdog.vdi(name), size)
+
+    def replicas(self, name: str) -> list[Path]:
+        """One image: a real cluster's own tool compares the copies."""
+        image = self.sheepdog.lab.scratch / f"{name}.replica"
+        self.sheepdog.cluster.export(self.sheepdog.vdi(name), image)
+        return [image]
+
+    def nearly_full(self) -> AbstractContextManager[None]:
+        return self.sheepdog.cluster.nearly_full(ROOM)
+
+    def outages(self) -> Iterator[None]:
+        first, *others = self.sheepdog.nodes
+        first.cut()
+        yield
+        for node in others:
+            node.cut()
+        for node in self.sheepdog.nodes:
+            node.restore()
+        yield
+
+
 class Stores(ExitStack):
     """Gives a store by its name in KINDS, and starts its servers on first use."""
 
@@ -198,4 +229,5 @@ KINDS: dict[str, Callable[[Stores], Store]] = {
     "gluster-arbiter": lambda stores: stores._gluster_store("arbiter"),
     "gluster-sharded": lambda stores: stores._gluster_store("sharded"),
     "rbd": lambda stores: RbdStore(stores.ceph),
+    "sheepdog": lambda stores: SheepdogStore(stores.enter_context(Sheepdog(stores._lab))),
 }

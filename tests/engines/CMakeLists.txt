@@ -8,3 +8,4 @@ endfunction()
 
 lungate_engine_suite(file file,file-xfs)
 lungate_engine_suite(clusters gluster,gluster-arbiter,gluster-sharded,rbd slow)
+lungate_engine_suite(sheepdog sheepdog)

@@ -23,6 +23,7 @@ TRAITS = {
     "gluster-arbiter": {"gluster", "holes", "power-cut"},
     "gluster-sharded": {"gluster", "power-cut", "huge"},
     "rbd": {"rbd", "holes", "snapshots", "huge"},
+    "sheepdog": {"sheepdog", "holes", "snapshots", "huge"},
 }
 
 _numbers = itertools.count()

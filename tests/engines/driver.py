@@ -42,6 +42,10 @@ class _Driver:
             self._process.communicate(timeout=TIMEOUT)
             assert self._process.returncode == 0
 
+    def crash(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
     def read(self, offset: int, length: int) -> bytes:
         end = offset + length
         return b"".join(self._ask("read", start, min(_LARGEST_REQUEST, end - start))
@@ -128,6 +132,9 @@ class Handle(_Driver):
 
     def unlock(self) -> None:
         self._ask("unlock")
+
+    def evict(self) -> None:
+        self._ask("evict")
 
     def get_record(self, name: str) -> str:
         return self._ask("get", data=name.encode()).decode()

@@ -156,6 +156,8 @@ static int check(struct lg_volume *volume, GArray *findings, GError **error)
     if (inode.copies < 2)
         lg_add_finding(findings, LG_UNSAFE, g_strdup_printf("dog vdi alter-copy -c 3 %s", name),
                        "the VDI has a single copy, which is lost with its node");
+    lg_add_finding(findings, LG_ONE_GATEWAY, NULL,
+                   "Sheepdog cannot refuse the writes of a gateway that has lost the lock");
     if (!(cluster->flags & SD_CLUSTER_LOCKS))
         lg_add_finding(findings, LG_ADVICE, NULL,
                        "the cluster was formatted without --lock, so nothing keeps QEMU and "
