@@ -32,6 +32,7 @@ class Op(IntEnum):
 class Result(IntEnum):
     SUCCESS = 0x00
     NO_OBJECT = 0x02
+    IO_ERROR = 0x03
     EXISTS = 0x04
     INVALID = 0x05
     LOCKED = 0x07
@@ -41,6 +42,7 @@ class Result(IntEnum):
     NO_SPACE = 0x15
     NOT_FORMATTED = 0x16
     WAITING_FOR_NODES = 0x17
+    HALTED = 0x19
     READ_ONLY = 0x1a
 
 

@@ -71,7 +71,8 @@ def test_copy_to_the_next_store_and_back(store, store_of, kind, kinds, create, u
     there, back = unmade(source.size, neighbour), unmade(source.size)
     for origin, target, home in (source, there, neighbour), (there, back, store):
         report = tool("copy", origin.address, target.address)
-        assert report["verified"] and 3 * MIB < report["copied"] <= 3 * MIB + 192 * KIB
+        # Where the map is coarse, the last 700 bytes cost a whole piece and the volume's odd end.
+        assert report["verified"] and 3 * MIB < report["copied"] <= 3 * MIB + 192 * KIB + 512
         for image in home.replicas(target.name):
             assert_same(image.read_bytes(), model)
             image.unlink()

@@ -9,6 +9,7 @@ back any step. The habits:
 - A snapshot refuses data for the old generation but not index updates, and rewrites its inode.
 - A snapshot of anything but the current generation is a rollback. A clone freezes its source.
 - Attributes outlive their VDI, and a deleted one leaves a tombstone.
+- A strict cluster that lacks a node refuses writes, and calls that an I/O error for an attribute.
 - Deleting a VDI that still has objects reports success and does nothing.
 """
 
@@ -73,6 +74,7 @@ class Double:
         self.cluster_flags = wire.STRICT | wire.LOCKS
         self.steps_taken: Counter[str] = Counter()
         self.overtakings = 0
+        self.lacks_a_node = False
         # What a node answers to everything, instead of working. Bytes are sent as they are.
         self.sick_nodes: dict[int, Result | bytes] = {}
         self._formatted = time.time_ns()
@@ -216,6 +218,8 @@ class Double:
         if (request.version != 0x0a) if request.opcode >= 0x80 else (request.version > 2):
             return Reply(Result.VERSION_MISMATCH)
         match request.opcode:
+            case Op.WRITE | Op.CREATE if self.lacks_a_node:
+                return Reply(Result.HALTED)
             case Op.READ:
                 return (yield from self._read(request))
             case Op.WRITE:
@@ -383,6 +387,8 @@ class Double:
             number += 1
         if not request.flags & wire.SET:
             return Reply(Result.NO_OBJECT)
+        if self.lacks_a_node:
+            return Reply(Result.IO_ERROR)
         content = self.objects[1 << 61 | vid << 32 | number] = mmap.mmap(-1, request.length)
         content.write(request.data)
         return Reply(vid=vid, attribute_id=number)

@@ -148,11 +148,11 @@ def test_qemu_and_the_engine_keep_each_other_out(sheepdog, vdi):
 
 def test_records_and_lock_stay_with_the_volume_and_not_its_name(sheepdog, vdi, tool):
     old = vdi.handle()
-    old.lock()
     old.set_record("owner", "the first")
     tool("snapshot", "create", vdi.address, "one")
     tool("snapshot", "delete", vdi.address, "one")
     assert vdi.handle().get_record("owner") == "the first"
+    old.lock()
     old.crash()
 
     sheepdog.call(vdi_request(Op.DELETE_VDI, vdi.name))

@@ -1,5 +1,6 @@
 """Races and faults that only the double can force."""
 
+import errno
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -109,6 +110,21 @@ def test_an_index_update_in_the_middle_of_a_snapshot(double, vdi, unmade, tool, 
         assert_same(sibling.stored()[:OBJECT], noise(OBJECT))
 
 
+def test_a_snapshot_that_may_need_mending_is_not_deleted_or_cloned(double, vdi, unmade, tool):
+    disk, commands = vdi.disk(), [("snapshot", "delete", vdi.address, "racing"),
+                                  ("clone", f"{vdi.address};snapshot=racing", unmade().address)]
+    with ThreadPoolExecutor() as threads:
+        with double.holding("update index"):
+            write = threads.submit(disk.write, 0, b"new")
+            double.await_step("update index")
+            double.snapshot(vdi.name, "racing")
+            for report in threads.map(lambda command: tool.attempt(*command), commands):
+                assert "not yet noticed" in report["error"]["message"]
+        write.result()
+    tool(*commands[0])
+    assert vdi.stored()[:3] == b"new"
+
+
 def test_copying_waits_for_writes_to_the_old_generation(double, vdi):
     lun, model = vdi.lun(), bytearray(vdi.size)
     start_writes(lun, [0], model)[0].wait().check()
@@ -122,6 +138,22 @@ def test_copying_waits_for_writes_to_the_old_generation(double, vdi):
     for write in writes:
         write.wait().check()
     assert_same(vdi.stored(), model)
+
+
+def test_a_node_leaves_and_returns_with_the_old_lock(double, vdi):
+    disk = vdi.disk()
+    attributes = {oid: content for oid, content in double.objects.items() if oid >> 61 == 1}
+    double.lacks_a_node = True
+    with pytest.raises(OSError) as refusal:
+        disk.write(0, b"x")
+    assert refusal.value.errno == errno.ENOTCONN
+    wait_for("a failed reopening", lambda: "too few nodes" in str(disk.trouble()))
+    assert disk.trouble().errno == errno.ENOTCONN
+    assert attributes and attributes.keys().isdisjoint(double.objects)
+    double.objects.update(attributes)
+    double.lacks_a_node = False
+    disk.await_ready()
+    disk.write(0, b"x")
 
 
 def test_nothing_is_left_behind(double, vdi, tool):

@@ -9,8 +9,14 @@ static int mend(struct sd_link *link, uint32_t vid, const struct sd_update *upda
     g_autofree uint32_t *words = g_malloc(length);
     struct sd_reference references[SD_ENTRY_BATCH];
     uint64_t oid = sd_inode_oid(vid);
-    int result = sd_read(link, oid, offset, words, length, error);
+    int result = update->holder
+                     ? sd_read(link, sd_data_oid(update->holder, update->first), 0, words, 1, error)
+                     : 0;
 
+    /* A snapshot that alone had the new object has been deleted. The old one is then still held. */
+    if (result)
+        return sd_forgive(SD_NO_OBJECT, result, error);
+    result = sd_read(link, oid, offset, words, length, error);
     for (uint32_t i = 0; i < update->count; i++) {
         words[1 + update->first + i] = update->holder;
         references[i] = update->holder ? reference : (struct sd_reference){0};

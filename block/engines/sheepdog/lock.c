@@ -5,39 +5,70 @@
  */
 #include "block/engines/sheepdog/volume.h"
 
+#include "block/loop.h"
+
 #include <unistd.h>
 
 #define KEY "lock"
+/* Where in the attribute's object, past its value, the holder notes the snapshot id it has reached.
+ */
+#define PROGRESS_OFFSET sizeof(struct sd_attribute)
+/* A holder catches up each time that it renews the lock. */
+#define CATCH_UP_TIME (5 * LG_SECOND)
+/* By this age of a snapshot, a holder that has not caught up has lost its link and mends nothing.
+ */
+#define SETTLED_SECONDS 60
 
 /*
- * The tokens of this process's handles that were closed with the cluster out of reach. Without
- * them a LUN would find its own old lock after every outage, and need an operator.
+ * A token of this process that no handle has in use is a leftover, and anyone here may remove it.
+ * Either the cluster was out of reach when its handle closed, or a node that was down has brought
+ * the attribute back. Otherwise a LUN could meet its own old lock after an outage.
  */
-static GHashTable *abandoned;
-G_LOCK_DEFINE_STATIC(abandoned);
-
-/* Takes the token. */
-static void abandon(char *token)
-{
-    G_LOCK(abandoned);
-    abandoned = abandoned ?: g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_hash_table_add(abandoned, token);
-    G_UNLOCK(abandoned);
-}
-
-static bool adopt(const char *token)
-{
-    G_LOCK(abandoned);
-    bool found = abandoned && g_hash_table_remove(abandoned, token);
-    G_UNLOCK(abandoned);
-    return found;
-}
+static struct {
+    GMutex mutex;
+    char *prefix;
+    uint64_t count;
+    GHashTable *in_use;
+} tokens;
 
 static char *make_token(void)
 {
-    g_autofree char *random = g_uuid_string_random();
+    g_mutex_lock(&tokens.mutex);
+    if (!tokens.prefix) {
+        g_autofree char *random = g_uuid_string_random();
 
-    return g_strdup_printf("process %d on %s, token %s", getpid(), g_get_host_name(), random);
+        tokens.prefix =
+            g_strdup_printf("process %d on %s, token %s-", getpid(), g_get_host_name(), random);
+        tokens.in_use = g_hash_table_new(g_str_hash, g_str_equal);
+    }
+
+    char *token = g_strdup_printf("%s%" G_GUINT64_FORMAT, tokens.prefix, ++tokens.count);
+
+    g_hash_table_add(tokens.in_use, token);
+    g_mutex_unlock(&tokens.mutex);
+    return token;
+}
+
+/* Puts a leftover in use, so that only one handle removes it. */
+static bool adopt_token(char *token)
+{
+    g_mutex_lock(&tokens.mutex);
+
+    bool adopted = tokens.prefix && g_str_has_prefix(token, tokens.prefix) &&
+                   !g_hash_table_contains(tokens.in_use, token);
+
+    if (adopted)
+        g_hash_table_add(tokens.in_use, token);
+    g_mutex_unlock(&tokens.mutex);
+    return adopted;
+}
+
+static void free_token(char *token)
+{
+    g_mutex_lock(&tokens.mutex);
+    g_hash_table_remove(tokens.in_use, token);
+    g_mutex_unlock(&tokens.mutex);
+    g_free(token);
 }
 
 static int fail_held_by(const char *token, GError **error)
@@ -77,6 +108,18 @@ static int lock_vdi(struct sd_volume *sd, uint32_t vid, GError **error)
     return old_vid == sd->lock.vid ? 0 : release_vdi(sd->link, old_vid, error);
 }
 
+static int catch_up(struct sd_volume *sd, GError **error)
+{
+    struct sd_inode inode;
+    int result = sd_index_refresh(sd->index, &inode, error);
+
+    if (result || inode.vid == sd->lock.vid)
+        return result;
+    return sd_write(sd->link, sd->lock.oid, PROGRESS_OFFSET, &inode.snapshot_id,
+                    sizeof(inode.snapshot_id), error)
+               ?: lock_vdi(sd, inode.vid, error);
+}
+
 /* The attribute goes last: while it is there, Sheepdog's lock is known to be its holder's. */
 static int remove_lock(struct sd_link *link, uint32_t vid, uint64_t oid, GError **error)
 {
@@ -93,7 +136,7 @@ static int remove_other_lock(struct sd_volume *sd, uint64_t oid, GError **error)
 
 static void forget_lock(struct sd_volume *sd)
 {
-    g_clear_pointer(&sd->lock.token, g_free);
+    g_clear_pointer(&sd->lock.token, free_token);
     sd->lock.held = false;
     sd->lock.oid = 0;
     sd->lock.vid = 0;
@@ -109,11 +152,17 @@ static int check_free(struct sd_volume *sd, GError **error)
 
     if (result || !token)
         return result;
-    if (!adopt(token))
+    if (!adopt_token(token))
         return fail_held_by(token, error);
-    result = remove_other_lock(sd, oid, error);
-    if (result)
-        abandon(g_steal_pointer(&token));
+
+    /* Another handle may have removed it, and taken the lock, before we adopted it. */
+    g_autofree char *again = NULL;
+
+    result = sd_read_attribute(sd->link, oid, &again, error);
+    if (!result && again)
+        result = g_str_equal(again, token) ? remove_other_lock(sd, oid, error)
+                                           : fail_held_by(again, error);
+    free_token(g_steal_pointer(&token));
     return result;
 }
 
@@ -139,7 +188,6 @@ static int unlock_through(struct sd_volume *sd, struct sd_link *link, GError **e
 
 static int acquire(struct sd_volume *sd, GError **error)
 {
-    struct sd_inode inode;
     uint64_t oid;
     int result = unlock_through(sd, sd->link, error) ?: check_free(sd, error);
 
@@ -155,7 +203,7 @@ static int acquire(struct sd_volume *sd, GError **error)
     if (!result) {
         sd->lock.oid = oid;
         sd_index_set_writable(sd->index, true);
-        result = sd_index_refresh(sd->index, &inode, error) ?: lock_vdi(sd, inode.vid, error);
+        result = catch_up(sd, error);
     }
     /* If the link has failed, we may have either lock without knowing. The token stays for that. */
     if (result && result != -ENOTCONN)
@@ -167,7 +215,6 @@ static int acquire(struct sd_volume *sd, GError **error)
 static int renew(struct sd_volume *sd, GError **error)
 {
     g_autofree char *token = NULL;
-    struct sd_inode inode;
     int result = sd_read_attribute(sd->link, sd->lock.oid, &token, error);
 
     if (result)
@@ -176,9 +223,7 @@ static int renew(struct sd_volume *sd, GError **error)
         forget_lock(sd);
         return fail_held_by(token ?: "ours has been evicted", error);
     }
-    return sd_index_refresh(sd->index, &inode, error)
-               ?: inode.vid == sd->lock.vid ? 0
-                                            : lock_vdi(sd, inode.vid, error);
+    return catch_up(sd, error);
 }
 
 int sd_lock(struct lg_volume *volume, GError **error)
@@ -205,9 +250,9 @@ void sd_give_up_lock(struct sd_volume *sd)
 {
     g_autoptr(sd_link) fresh = NULL;
 
-    if (unlock_through(sd, sd->link, NULL) &&
-        (sd_link_open(sd->address, &fresh, NULL) || unlock_through(sd, fresh, NULL)))
-        abandon(g_steal_pointer(&sd->lock.token));
+    if (unlock_through(sd, sd->link, NULL) && !sd_link_open(sd->address, &fresh, NULL))
+        unlock_through(sd, fresh, NULL);
+    forget_lock(sd);
 }
 
 int sd_evict(struct lg_volume *volume, GError **error)
@@ -220,4 +265,31 @@ int sd_evict(struct lg_volume *volume, GError **error)
     if (result || !token || g_strcmp0(token, sd->lock.token) == 0)
         return result;
     return remove_other_lock(sd, oid, error);
+}
+
+int sd_await_holder(struct sd_volume *sd, const struct sd_inode *snapshot, GError **error)
+{
+    int64_t age = g_get_real_time() / G_USEC_PER_SEC - (int64_t)(snapshot->frozen >> 32);
+    g_autofree char *token = NULL;
+    uint64_t oid;
+
+    if (sd->lock.held || age > SETTLED_SECONDS)
+        return 0;
+
+    int result = sd_get_attribute(sd->link, &sd->identity, KEY, &token, &oid, error);
+
+    if (result || !token)
+        return result;
+    for (int64_t deadline = lg_now() + CATCH_UP_TIME; lg_now() < deadline;
+         g_usleep(20 * LG_MILLISECOND)) {
+        uint32_t reached;
+
+        result = sd_read(sd->link, oid, PROGRESS_OFFSET, &reached, sizeof(reached), error);
+        if (result || reached > snapshot->snapshot_id)
+            return sd_forgive(SD_NO_OBJECT, result, error);
+    }
+    return lg_fail(error, EAGAIN,
+                   "the program that has the lock of Sheepdog VDI %s has not yet noticed this "
+                   "snapshot; try again in %d s",
+                   sd->address->volume, SETTLED_SECONDS);
 }

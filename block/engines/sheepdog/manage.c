@@ -98,14 +98,14 @@ static int delete_generation(struct sd_link *link, const struct sd_inode *inode,
     return result;
 }
 
-static int delete_snapshot_vid(struct sd_link *link, uint32_t vid, GError **error)
+static int delete_snapshot_vid(struct sd_volume *sd, uint32_t vid, GError **error)
 {
     struct sd_inode inode;
-    int result = sd_read_inode(link, vid, &inode, error) ?: sd_check_layout(&inode, error);
+    int result = sd_read_inode(sd->link, vid, &inode, error) ?: sd_check_layout(&inode, error);
 
     if (!result && !inode.frozen)
         return lg_fail(error, EIO, "Sheepdog VDI %" PRIx32 " is not a snapshot", vid);
-    return result ?: delete_generation(link, &inode, error);
+    return result ?: sd_await_holder(sd, &inode, error) ?: delete_generation(sd->link, &inode, error);
 }
 
 static int remove_volume(struct lg_volume *volume, GError **error)
@@ -236,13 +236,19 @@ static int freeze(struct sd_volume *sd, const char *tag, uint32_t base_vid, stru
 
 static int snapshot_create(struct lg_volume *volume, const char *name, GError **error)
 {
+    struct sd_volume *sd = sd_volume_of(volume);
     struct sd_inode frozen;
 
     if (sd_snapshot_id(name))
         return lg_fail(error, EINVAL,
                        "a snapshot cannot be named %s: to Sheepdog a number is an id", name);
-    return sd_check_name("snapshot", name, error)
-               ?: freeze(sd_volume_of(volume), name, 0, &frozen, error);
+
+    int result = sd_check_name("snapshot", name, error) ?: freeze(sd, name, 0, &frozen, error);
+
+    /* So that it no longer changes when someone reads it. It exists, whatever comes of this. */
+    if (!result && !sd_read_inode(sd->link, frozen.vid, &frozen, NULL))
+        sd_await_holder(sd, &frozen, NULL);
+    return result;
 }
 
 /* Sheepdog has no list by name: only a bitmap of the vids that were ever given out. */
@@ -281,7 +287,7 @@ static int snapshot_delete(struct lg_volume *volume, const char *name, GError **
     uint32_t vid;
 
     return sd_find(sd->link, sd->address->volume, name, &vid, error)
-               ?: delete_snapshot_vid(sd->link, vid, error);
+               ?: delete_snapshot_vid(sd, vid, error);
 }
 
 /* Unlike `dog vdi rollback`, this deletes last, so that the VDI exists at every moment. */
@@ -293,7 +299,7 @@ static int snapshot_restore(struct lg_volume *volume, const char *name, GError *
 
     return sd_find(sd->link, sd->address->volume, name, &vid, error)
                ?: freeze(sd, "", vid, &dropped, error)
-                      ?: delete_snapshot_vid(sd->link, dropped.vid, error);
+                      ?: delete_snapshot_vid(sd, dropped.vid, error);
 }
 
 static int check_clone_target(struct sd_volume *sd, const struct lg_address *target, GError **error)
@@ -322,13 +328,12 @@ static int clone_volume(struct lg_volume *source, const struct lg_address *targe
 
     if (!result)
         result = borrow_snapshot ? freeze(sd, "", 0, &base, error)
-                                 : sd_index_refresh(sd->index, &base, error);
+                                 : sd_index_refresh(sd->index, &base, error) ?: sd_await_holder(sd, &base, error);
     if (result)
         return result;
     result = new_vdi(sd->link, target->volume, NEW_NAME, &base, base.vid, NULL, error);
 
-    int cleanup =
-        borrow_snapshot ? delete_snapshot_vid(sd->link, base.vid, result ? NULL : error) : 0;
+    int cleanup = borrow_snapshot ? delete_snapshot_vid(sd, base.vid, result ? NULL : error) : 0;
 
     return result ?: cleanup;
 }

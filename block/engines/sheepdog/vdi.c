@@ -190,6 +190,14 @@ static int call_attribute(struct sd_link *link, const struct sd_identity *identi
                                      flags ? "set" : "find", full_key, identity->vdi);
 
     *oid = sd_attribute_oid(&call.reply);
+    /* The node hides the cause, and the usual one passes when another node returns. */
+    if (result == -EIO && flags) {
+        g_clear_error(error);
+        return lg_fail(error, ENOTCONN,
+                       "cannot set attribute %s of Sheepdog VDI %s: too few nodes are up to hold "
+                       "every copy, or the cluster is full",
+                       full_key, identity->vdi);
+    }
     return result;
 }
 

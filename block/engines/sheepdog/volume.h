@@ -37,6 +37,12 @@ int sd_evict(struct lg_volume *volume, GError **error);
 /* Unlocks, through another node if need be, or else leaves the lock to this process's next handle.
  */
 void sd_give_up_lock(struct sd_volume *sd);
+/*
+ * Waits until the lock's holder can no longer be mending this snapshot (see lineage.h). To delete
+ * or clone it before then would miscount the references to live data. -EAGAIN if that takes too
+ * long.
+ */
+int sd_await_holder(struct sd_volume *sd, const struct sd_inode *snapshot, GError **error);
 
 /* manage.c */
 extern const struct lg_management sd_management;
