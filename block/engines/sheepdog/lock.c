@@ -186,20 +186,32 @@ static int unlock_through(struct sd_volume *sd, struct sd_link *link, GError **e
     return result;
 }
 
+static int create_attribute(struct sd_volume *sd, uint64_t *oid, GError **error)
+{
+    /* After a refusal, look who has it: recovery can put back a leftover that was just removed. */
+    for (unsigned attempt = 0; attempt < 3; attempt++) {
+        int result = check_free(sd, error);
+
+        if (result)
+            return result;
+        sd->lock.token = make_token();
+        result = sd_set_attribute(sd->link, &sd->identity, KEY, sd->lock.token, true, oid, error);
+        if (result != -EEXIST)
+            return result;
+        forget_lock(sd);
+        g_clear_error(error);
+    }
+    return lg_fail(
+        error, ENOTCONN,
+        "the lock of Sheepdog VDI %s keeps coming and going; the cluster may be recovering",
+        sd->address->volume);
+}
+
 static int acquire(struct sd_volume *sd, GError **error)
 {
     uint64_t oid;
-    int result = unlock_through(sd, sd->link, error) ?: check_free(sd, error);
+    int result = unlock_through(sd, sd->link, error) ?: create_attribute(sd, &oid, error);
 
-    if (result)
-        return result;
-    sd->lock.token = make_token();
-    result = sd_set_attribute(sd->link, &sd->identity, KEY, sd->lock.token, true, &oid, error);
-    if (result == -EEXIST) {
-        forget_lock(sd);
-        g_clear_error(error);
-        return lg_fail_in_use(error);
-    }
     if (!result) {
         sd->lock.oid = oid;
         sd_index_set_writable(sd->index, true);
