@@ -188,7 +188,7 @@ class Sheepdog(ExitStack):
         # A real cluster may hold VDIs from other runs.
         self._prefix = f"lungate-{secrets.token_hex(4)}-"
         addresses = None if double else os.environ.get("LUNGATE_SHEEPDOG")
-        self.cluster: Cluster = RealCluster(addresses, self._prefix) if addresses else _make_double()
+        self.cluster = RealCluster(addresses, self._prefix) if addresses else _make_double()
         self.enter_context(closing(self.cluster))
         self.nodes = [Node(lab, self.cluster, number) for number in range(NODES)]
         for node in self.nodes:

@@ -169,12 +169,16 @@ static int call_attribute(struct sd_link *link, const struct sd_identity *identi
                           const char *value, uint16_t flags, uint64_t *oid, GError **error)
 {
     g_autofree char *full_key = g_strdup_printf("lungate.%" PRIx64 ".%s", identity->born, key);
-    g_autofree struct sd_attribute *attribute = g_malloc0(SD_ATTRIBUTE_SIZE);
+    union {
+        char bytes[SD_ATTRIBUTE_SIZE];
+        struct sd_attribute start;
+    } object = {{0}};
+    struct sd_attribute *attribute = &object.start;
     struct sd_call call = {
         .request = {.opcode = SD_ATTRIBUTE,
                     .flags = SD_SENDS_DATA | flags,
                     .length = SD_ATTRIBUTE_SIZE},
-        .data = attribute,
+        .data = &object,
     };
     size_t length = strlen(value);
 
