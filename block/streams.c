@@ -11,12 +11,16 @@
 #define REORDERING 16
 #define STREAM_LIFE (2 * LG_SECOND)
 
-/* How far the read is from continuing the stream exactly. */
-static uint64_t distance(const struct lg_stream *stream, struct lg_range read)
+/* How well the read continues the stream: 0 if not at all. A proven stream beats any other. */
+static uint64_t fit(const struct lg_stream *stream, struct lg_range read)
 {
     uint64_t next = lg_range_end(stream->span);
+    uint64_t distance = read.offset > next ? read.offset - next : next - read.offset;
+    uint64_t reach = REORDERING * read.length;
 
-    return read.offset > next ? read.offset - next : next - read.offset;
+    if (distance >= reach || !stream->reads)
+        return 0;
+    return (stream->window ? 2 * reach : reach) - distance;
 }
 
 /* Random reads take each other's places, and not those of live streams. */
@@ -27,15 +31,18 @@ static int64_t worth(const struct lg_stream *stream)
 
 struct lg_stream *lg_streams_follow(struct lg_streams *streams, struct lg_range read, int64_t now)
 {
-    struct lg_stream *nearest = streams->table, *least = streams->table;
+    struct lg_stream *nearest = NULL, *least = streams->table;
+    uint64_t best_fit = 0;
 
-    for (struct lg_stream *stream = nearest + 1; stream < streams->table + LG_STREAMS; stream++) {
-        if (stream->reads && (!nearest->reads || distance(stream, read) < distance(nearest, read)))
+    for (struct lg_stream *stream = least; stream < streams->table + LG_STREAMS; stream++) {
+        if (fit(stream, read) > best_fit) {
+            best_fit = fit(stream, read);
             nearest = stream;
+        }
         if (worth(stream) < worth(least))
             least = stream;
     }
-    if (!nearest->reads || distance(nearest, read) > REORDERING * read.length) {
+    if (!nearest) {
         *least = (struct lg_stream){.span = read, .bytes = read.length, .reads = 1, .time = now};
         return NULL;
     }
@@ -44,7 +51,9 @@ struct lg_stream *lg_streams_follow(struct lg_streams *streams, struct lg_range 
     nearest->reads = MIN(nearest->reads + 1, READS_TO_CONVINCE);
     nearest->time = now;
     /* Random reads that happen to fall near each other leave most of their span unread. */
-    if (nearest->reads < READS_TO_CONVINCE || nearest->bytes < nearest->span.length / 4 * 3) {
+    uint64_t least_read = nearest->span.length / 4 * (nearest->window ? 1 : 3);
+
+    if (nearest->reads < READS_TO_CONVINCE || nearest->bytes < least_read) {
         nearest->window = 0;
         return NULL;
     }

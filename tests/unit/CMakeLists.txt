@@ -1,6 +1,6 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-add_library(lungate-doubles STATIC virtual_host.c fake_engine.c)
+add_library(lungate-doubles STATIC virtual_host.c fake_engine.c scenario.c)
 target_link_libraries(lungate-doubles PUBLIC lungate-block PkgConfig::CMOCKA)
 
 function(lungate_unit_test name)
@@ -11,8 +11,10 @@ function(lungate_unit_test name)
 endfunction()
 
 lungate_unit_test(address)
+lungate_unit_test(cache)
 lungate_unit_test(disk)
 lungate_unit_test(disk_model)
+lungate_unit_test(path)
 
 set(LUNGATE_TCMU_SOURCE "" CACHE PATH "tcmu-runner's unpacked source, which scripts/setup fetches")
 if(EXISTS ${LUNGATE_TCMU_SOURCE}/tcmu-runner.h)

@@ -62,6 +62,20 @@ static void sheepdog_lists_its_nodes(void **state G_GNUC_UNUSED)
     assert_int_equal(address->servers[1].port, 7001);
 }
 
+static void options_change_the_safe_defaults(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(lg_address) plain = lg_address_parse("file/a", NULL);
+    g_autoptr(lg_address) tuned = lg_address_parse(
+        "file/a;cache=256M;readahead=off;iops=5000;bandwidth=100M;durability=flush", NULL);
+
+    assert_true(plain->readahead && plain->merge && plain->cache_limit == UINT64_MAX);
+    assert_false(plain->write_back || plain->iops || plain->bandwidth);
+    assert_int_equal(tuned->cache_limit, 256 << 20);
+    assert_int_equal(tuned->iops, 5000);
+    assert_int_equal(tuned->bandwidth, 100 << 20);
+    assert_true(tuned->write_back && !tuned->readahead);
+}
+
 static void assert_refused(const char *text, const char *explanation)
 {
     g_autoptr(GError) error = NULL;
@@ -97,6 +111,11 @@ static void refusals_name_the_field_and_the_fix(void **state G_GNUC_UNUSED)
     assert_refused("rbd/pool/image;conf=ceph.conf", "must begin with /");
     assert_refused("file/a;id=admin", "unknown option 'id'");
     assert_refused("sheepdog/db1", "@HOST is missing");
+    assert_refused("file/a;cache=256", "in bytes and must be 64K or more");
+    assert_refused("file/a;bandwidth=fast", "option bandwidth");
+    assert_refused("file/a;iops=-1", "whole number");
+    assert_refused("file/a;readahead", "write ;readahead=off or ;readahead=on");
+    assert_refused("rbd/p/i;durability=flush", "every rbd write is durable");
     assert_refused("file/a;readonly=no", "takes no value");
     assert_refused("file/a;readonly;readonly", "given twice");
     assert_refused("file/a;ro", "unknown option 'ro'; a file address takes ;readonly");
@@ -123,6 +142,7 @@ int main(void)
         cmocka_unit_test(gluster_servers_carry_ports_and_ipv6),
         cmocka_unit_test(rbd_takes_a_namespace_and_credentials),
         cmocka_unit_test(sheepdog_lists_its_nodes),
+        cmocka_unit_test(options_change_the_safe_defaults),
         cmocka_unit_test(refusals_name_the_field_and_the_fix),
         cmocka_unit_test(the_limit_is_below_where_the_kernel_cuts),
     };

@@ -156,7 +156,9 @@ static void run_seed(guint32 seed, bool faults)
     fake.abilities.merge_window = 1 + below(4);
     fake.cannot_zero = below(2);
     fake.bad = (struct lg_range){below(DISK_SIZE), 1};
-    virtual_host_start(&host, "", DISK_SIZE);
+    fake.expects_readahead = below(2);
+    virtual_host_start(&host, fake.expects_readahead ? "" : ";readahead=off", DISK_SIZE);
+    host.budget.limit = below(2) ? 0 : below(DISK_SIZE * 2);
     virtual_host_settle(&host);
 
     for (unsigned sent = 0, depth = 1 + below(100); sent < REQUESTS || model.outstanding;) {

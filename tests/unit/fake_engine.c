@@ -99,8 +99,9 @@ static void submit(struct lg_volume *volume G_GNUC_UNUSED, struct lg_op *op)
         const struct lg_op *other = fake_op(i);
 
         assert_false(op->kind == LG_OP_FLUSH && other->kind == LG_OP_FLUSH);
-        assert_true(!lg_ranges_overlap(op->range, other->range) ||
-                    (op->kind == LG_OP_READ && other->kind == LG_OP_READ));
+        if (lg_ranges_overlap(op->range, other->range))
+            assert_true((op->kind == LG_OP_READ) + (other->kind == LG_OP_READ) >=
+                        (fake.expects_readahead ? 1 : 2));
     }
     /* A flush covers what had completed when it was sent, and no more. */
     op->engine_data = op->kind == LG_OP_FLUSH ? g_memdup2(fake.data, fake.size) : NULL;

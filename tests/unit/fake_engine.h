@@ -12,7 +12,8 @@ struct fake_store {
     uint8_t *durable; /* what a power loss would leave */
     struct lg_abilities abilities;
     bool cannot_zero;
-    struct lg_range bad; /* operations that overlap it fail with EIO */
+    bool expects_readahead; /* which may overlap writes */
+    struct lg_range bad;    /* operations that overlap it fail with EIO */
     int open_errno;
     int lock_errno;
     bool is_open;

@@ -37,12 +37,14 @@ void virtual_host_start(struct virtual_host *host, const char *options, uint64_t
     *host = (struct virtual_host){
         .host = {.now = now, .post = post, .offload = offload, .log = log_line},
         .now = LG_SECOND,
+        .budget.limit = 64 * LG_MIB,
         .log = g_string_new(NULL),
         .address = lg_address_parse(address, NULL),
     };
-    host->disk = lg_disk_new(
-        &host->host,
-        &(struct lg_disk_config){.address = host->address, .engine = &fake_engine, .size = size});
+    host->disk = lg_disk_new(&host->host, &(struct lg_disk_config){.address = host->address,
+                                                                   .engine = &fake_engine,
+                                                                   .size = size,
+                                                                   .budget = &host->budget});
 }
 
 void virtual_host_stop(struct virtual_host *host)

@@ -11,6 +11,7 @@ struct virtual_host {
     bool calls_hang; /* offloaded tasks stay where they are */
     GString *log;
     struct lg_address *address;
+    struct lg_cache_budget budget;
     struct lg_disk *disk;
 };
 
