@@ -55,6 +55,21 @@ int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address)
     return count;
 }
 
+/*
+ * After librbd's own hour, a gateway that was cut off could send its old writes. This must come
+ * first, since a monitor keeps the first expiry that it is given.
+ */
+static int blocklist_for_a_year(struct ceph_volume *ceph, const struct holder *holder)
+{
+    g_autofree char *command =
+        g_strdup_printf("{\"prefix\": \"osd blocklist\", \"blocklistop\": \"add\", "
+                        "\"addr\": \"%s\", \"expire\": 31536000.0}",
+                        holder->address);
+
+    return rados_mon_command(ceph->pool.cluster, (const char **)&command, 1, "", 0, NULL, NULL,
+                             NULL, NULL);
+}
+
 /* An ordinary client would hand the lock over if asked, and its user's writes would then fail. */
 static int refuse_if_held(struct ceph_volume *ceph, GError **error)
 {
@@ -62,8 +77,11 @@ static int refuse_if_held(struct ceph_volume *ceph, GError **error)
     int result = find_holder(ceph, &holder);
 
     /* One that has stopped watching is dead, and librbd will fence it. */
-    if (result > 0 && has_exclusive_lock(ceph))
+    if (result > 0 && has_exclusive_lock(ceph)) {
         result = ceph_count_watchers(ceph, holder.address);
+        if (!result && ceph->volume.abilities.fenced && !ceph->address->readonly)
+            result = blocklist_for_a_year(ceph, &holder);
+    }
     return result > 0 ? lg_fail_in_use(error) : ceph_check(result, error, "lock", ceph->address);
 }
 
@@ -114,21 +132,6 @@ int ceph_unlock(struct lg_volume *volume, GError **error)
     return ceph_check(has_exclusive_lock(ceph) ? rbd_lock_release(ceph->image)
                                                : rbd_unlock(ceph->image, COOKIE),
                       error, "unlock", ceph->address);
-}
-
-/*
- * After librbd's own hour, a gateway that was cut off could send its old writes. This must come
- * first, since a monitor keeps the first expiry that it is given.
- */
-static int blocklist_for_a_year(struct ceph_volume *ceph, const struct holder *holder)
-{
-    g_autofree char *command =
-        g_strdup_printf("{\"prefix\": \"osd blocklist\", \"blocklistop\": \"add\", "
-                        "\"addr\": \"%s\", \"expire\": 31536000.0}",
-                        holder->address);
-
-    return rados_mon_command(ceph->pool.cluster, (const char **)&command, 1, "", 0, NULL, NULL,
-                             NULL, NULL);
 }
 
 int ceph_evict(struct lg_volume *volume, GError **error)
