@@ -5,8 +5,6 @@
 
 /* Clocks run at slightly different rates. */
 #define LEASE_WAIT (LG_LEASE + LG_LEASE / 10)
-/* Without a fence: the time that a dead process's writes are given to land. */
-#define SETTLE_WAIT (10 * LG_SECOND)
 
 #define IDLE_INTERVAL LG_SECOND
 /* How often an owner looks for requests, and a waiting gateway repeats its own. */
@@ -210,7 +208,7 @@ static int become_holder(struct round *round)
     if (is_forbidden(round) || (claim->record.held && !may_seize(round)))
         return round->engine->unlock(round->volume, round->error);
 
-    int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : SETTLE_WAIT;
+    int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
     bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
 
     result = write_record(

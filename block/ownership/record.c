@@ -159,6 +159,12 @@ int lg_write_request(struct lg_volume *volume, const struct lg_request_record *r
     return write_record(volume, "request", record, request_fields, error);
 }
 
+int lg_clear_records(struct lg_volume *volume, GError **error)
+{
+    return volume->engine->set_record(volume, "request", "", error)
+               ?: volume->engine->set_record(volume, "owner", "", error);
+}
+
 bool lg_owner_records_equal(const struct lg_owner_record *a, const struct lg_owner_record *b)
 {
     for (const struct field *field = owner_fields; field->key; field++) {

@@ -53,4 +53,7 @@ int lg_read_request(struct lg_volume *volume, struct lg_request_record *record, 
 int lg_write_request(struct lg_volume *volume, const struct lg_request_record *record,
                      GError **error);
 
+/* Leaves the volume as if no LUN had ever had it. For the holder of the lock. */
+int lg_clear_records(struct lg_volume *volume, GError **error);
+
 bool lg_owner_records_equal(const struct lg_owner_record *a, const struct lg_owner_record *b);

@@ -10,6 +10,7 @@ struct job {
     const char *name;     /* of a snapshot */
     uint64_t size;
     gboolean preallocate;
+    gboolean confirm;
     gboolean verify;
     gboolean several_gateways;
 
@@ -20,6 +21,9 @@ struct job {
 int command_create(struct job *job, GError **error);
 int command_clone(struct job *job, GError **error);
 int command_copy(struct job *job, GError **error);
+
+/* disown.c */
+int command_disown(struct job *job, GError **error);
 
 /* inspect.c */
 int command_info(struct job *job, GError **error);

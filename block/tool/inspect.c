@@ -80,10 +80,33 @@ static void report_abilities(const struct volume *volume)
                 yes_or_no(abilities->fenced), sync_names[abilities->sync], discard_unit);
 }
 
+static void report_owner(const struct lg_owner_record *record)
+{
+    if (!record->generation && !record->held) {
+        json_object_set_null_member(report_json(), "ownership");
+        report_line("Owner:         none");
+        return;
+    }
+
+    /* A record may hold any bytes. */
+    g_autofree char *owner = g_strescape(record->owner.name, NULL);
+    g_autofree char *serial = g_strescape(record->owner.serial, NULL);
+    JsonObject *object = json_object_new();
+
+    json_object_set_boolean_member(object, "held", record->held);
+    json_object_set_string_member(object, "owner", owner);
+    json_object_set_string_member(object, "serial", serial);
+    json_object_set_int_member(object, "generation", (int64_t)record->generation);
+    json_object_set_object_member(report_json(), "ownership", object);
+    report_line("Owner:         %s%s\nLUN serial:    %s", owner, record->held ? "" : " (released)",
+                serial);
+}
+
 int command_info(struct job *job, GError **error)
 {
     struct volume *volume = &job->volume;
     g_autoptr(GArray) snapshots = NULL;
+    struct lg_owner_record record = {0};
     int64_t allocated = UNKNOWN;
     bool unfinished = false, in_use = false;
     /* The claim comes last, so that a LUN that is starting is kept out for only a moment. */
@@ -92,6 +115,7 @@ int command_info(struct job *job, GError **error)
                                    &unfinished, error)
                      ?: volume_snapshots(volume, &snapshots, error)
                      ?: count_allocated(volume, &allocated, error)
+                     ?: volume_read_owner(volume, &record, error)
                      ?: fails_with(EBUSY, volume_claim(volume, error), &in_use, error);
 
     if (result)
@@ -102,6 +126,7 @@ int command_info(struct job *job, GError **error)
     report_line("Volume:        %s%s", volume->address->text, unfinished ? " (UNFINISHED)" : "");
     report_space(volume, allocated);
     report_line("In use:        %s", yes_or_no(in_use));
+    report_owner(&record);
     report_abilities(volume);
     report_line("Snapshots:     %u", snapshots->len);
     report_snapshots(snapshots, "  ");

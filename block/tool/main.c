@@ -41,6 +41,11 @@ static const GOptionEntry check_options[] = {
      "Fail unless it is safe behind more than one gateway", NULL},
     {0},
 };
+static const GOptionEntry disown_options[] = {
+    {"confirm", 0, 0, G_OPTION_ARG_NONE, &job.confirm,
+     "Vouch that whoever had the volume is stopped, or powered off", NULL},
+    {0},
+};
 static const GOptionEntry copy_options[] = {
     {"no-verify", 0, G_OPTION_FLAG_REVERSE, G_OPTION_ARG_NONE, &job.verify,
      "Do not read the copy back", NULL},
@@ -62,6 +67,8 @@ static const struct command {
      check_options},
     {"grow", "ADDRESS --size SIZE", "Make it larger", command_grow, CHANGES | SIZED, NULL},
     {"delete", "ADDRESS", "Delete it", command_delete, CHANGES, NULL},
+    {"disown", "ADDRESS --confirm", "Free it from a gateway that is gone", command_disown, CHANGES,
+     disown_options},
     {"snapshot create", "ADDRESS NAME", "Take a snapshot", command_snapshot_create, CHANGES | NAMED,
      NULL},
     {"snapshot list", "ADDRESS", "List its snapshots, oldest first", command_snapshot_list, 0,

@@ -46,15 +46,6 @@ void volume_close(struct volume *volume)
         volume->engine->close(g_steal_pointer(&volume->handle));
 }
 
-int volume_claim(struct volume *volume, GError **error)
-{
-    /* Whoever had it may have changed its size since it was opened. */
-    int result = volume->engine->lock(volume->handle, error)
-                     ?: volume->engine->get_size(volume->handle, &volume->size, error);
-
-    return volume_result(volume, result, error);
-}
-
 int volume_grow(struct volume *volume, uint64_t size, GError **error)
 {
     int result = volume_require(volume, grow, "grow volumes", error)
@@ -71,6 +62,49 @@ static int optional(const struct volume *volume, int result, GError **error)
         return volume_result(volume, result, error);
     g_clear_error(error);
     return 0;
+}
+
+int volume_read_owner(struct volume *volume, struct lg_owner_record *record, GError **error)
+{
+    *record = (struct lg_owner_record){0};
+
+    int result = volume->address->snapshot ? 0 : lg_read_owner(volume->handle, record, error);
+
+    if (result != -EBADMSG)
+        return optional(volume, result, error);
+    g_clear_error(error);
+    *record = (struct lg_owner_record){.held = true, .owner.name = "an unknown gateway"};
+    return 0;
+}
+
+/* A gateway that has lost its lock may still have writes under way, and hosts that await it. */
+static int require_released(struct volume *volume, GError **error)
+{
+    struct lg_owner_record record;
+    int result = volume_read_owner(volume, &record, error);
+
+    if (result || !record.held)
+        return result;
+
+    g_autofree char *owner = g_strescape(record.owner.name, NULL);
+
+    return lg_fail(error, EBUSY,
+                   "%s: the volume is in use: %s has not released it (for a gateway that is gone, "
+                   "see lungate-volume disown)",
+                   volume->address->location, owner);
+}
+
+int volume_claim(struct volume *volume, GError **error)
+{
+    /* The record comes first too, so that the lock stays free for a gateway that is taking over. */
+    int result = require_released(volume, error);
+
+    if (result)
+        return result;
+    /* Whoever had it may have changed its size since it was opened. */
+    result = volume->engine->lock(volume->handle, error)
+                 ?: volume->engine->get_size(volume->handle, &volume->size, error);
+    return volume_result(volume, result, error) ?: require_released(volume, error);
 }
 
 static void clear_snapshot(void *snapshot)

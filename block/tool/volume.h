@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/ownership/record.h"
 
 #define SECTOR_SIZE 512
 
@@ -29,6 +29,9 @@ int volume_result(const struct volume *volume, int result, GError **error);
     ((volume)->management->call ? 0                                                                \
                                 : lg_fail(error, EOPNOTSUPP, "the %s engine cannot %s",            \
                                           (volume)->address->engine, action))
+
+/* All zero if there is none. A damaged one counts as held. */
+int volume_read_owner(struct volume *volume, struct lg_owner_record *record, GError **error);
 
 /*
  * The one judge of whether a volume is being served: -EBUSY if it is. Otherwise nobody can serve it
