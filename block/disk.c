@@ -94,6 +94,7 @@ struct lg_disk_status lg_disk_status(const struct lg_disk *disk)
         .volume_size = claim ? claim->volume_size : 0,
         .role = role_of(disk),
         .owner = claim && claim->record.held ? &claim->record.owner : NULL,
+        .generation = claim ? claim->record.generation : 0,
         .fenced = claim && disk->session.volume->abilities.fenced,
         .blocks_takeover =
             claim && claim->holding && is_shared(disk) && !disk->session.volume->engine->evict,

@@ -41,6 +41,7 @@ struct lg_disk_status {
     uint64_t volume_size; /* as last seen; 0 while the volume is not open */
     enum lg_role role;
     const struct lg_gateway *owner; /* NULL if there is none, or it is not known */
+    uint64_t generation;            /* counts its owners; 0 if it is not known */
     bool fenced;
     /* If this process froze, no other gateway could take the LUN until it ended. */
     bool blocks_takeover;

@@ -84,6 +84,7 @@ static GVariant *describe_lun(struct lun *lun)
     put_text(&entry, "last_error", report.last_error);
     put_text(&entry, "role", roles[report.role]);
     put_text(&entry, "owner", report.owner);
+    g_variant_dict_insert(&entry, "generation", "t", report.generation);
     g_variant_dict_insert(&entry, "owner_group", "u", (unsigned)report.owner_group);
     g_variant_dict_insert(&entry, "group", "u", (unsigned)report.self.group);
     g_variant_dict_insert(&entry, "preferred", "b", report.self.preferred);

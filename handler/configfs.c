@@ -122,6 +122,7 @@ static void read_group(const char *folder, struct settings *settings)
         group.port = group.port ?: MAX(tag, 1);
         if (read_number(portal_group, "enable", 1)) {
             identity->local = group;
+            g_strlcpy(settings->group_name, strrchr(folder, '/') + 1, sizeof(settings->group_name));
             settings->gateway.group = group.id;
             settings->gateway.preferred = read_number(folder, "preferred", 0);
             settings->gateway.hosts |= logged_in_hosts(portal_group);
@@ -163,4 +164,20 @@ bool configfs_read_settings(const char *folder, struct settings *settings)
     g_strlcpy(gateway->serial, label_end ? label_end + 2 : "", sizeof(gateway->serial));
     g_strlcpy(identity->serial, gateway->serial, sizeof(identity->serial));
     return line != NULL;
+}
+
+int configfs_announce_state(const char *folder, const char *group_name, bool optimized)
+{
+    g_autofree char *path = g_build_filename(folder, "alua", group_name, "alua_access_state", NULL);
+    /* LIO tells hosts only of a change, so the other state goes first. 0 is optimized. */
+    const char *states = optimized ? "10" : "01";
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+
+    int result = pwrite(fd, states, 1, 0) < 0 || pwrite(fd, states + 1, 1, 0) < 0 ? -errno : 0;
+
+    close(fd);
+    return result;
 }

@@ -7,6 +7,8 @@
 #include "handler/scsi/scsi.h"
 #include "handler/tcmu.h"
 
+#include <limits.h>
+
 /* While this file exists, the gateway serves no LUN that another gateway could. */
 #define DRAIN_FILE "/var/lib/lungate/drained"
 
@@ -14,6 +16,7 @@
 struct settings {
     struct lg_gateway gateway;
     struct scsi_identity identity;
+    char group_name[NAME_MAX + 1]; /* of `identity.local` */
     bool drained;
     int64_t kernel_timeout; /* after which the kernel fails a command; 0 if it never does */
 };
@@ -23,3 +26,9 @@ char *configfs_folder(struct tcmu_device *device);
 
 /* False if the backstore is gone, or going. */
 bool configfs_read_settings(const char *folder, struct settings *settings);
+
+/*
+ * Sets the state of one of the backstore's ALUA groups, and has LIO give a unit attention to every
+ * host that is logged in to it, even if the state is the same. 0 or a negative errno.
+ */
+int configfs_announce_state(const char *folder, const char *group_name, bool optimized);

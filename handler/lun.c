@@ -27,6 +27,12 @@ struct orders {
     bool close;
 };
 
+/* The ALUA groups of the LUN's owner and of this gateway. */
+struct alua_view {
+    uint16_t optimized;
+    uint16_t local;
+};
+
 /* Counted: the daemon and the LUN's thread each hold a reference. */
 struct lun {
     char *folder;
@@ -43,8 +49,10 @@ struct lun {
     int64_t open_time;
     int64_t next_settings_time; /* LG_NEVER while `reading` is away on another thread */
     int64_t next_report_time;
+    struct alua_view announced;
     struct {
         struct lg_task task;
+        struct alua_view news; /* to announce as well; zero if there is none */
         struct settings settings;
         bool found;
     } reading;
@@ -120,11 +128,32 @@ static void settings_were_read(struct lg_task *task)
         now + CLAMP((now - lun->open_time) / 4, FIRST_SETTINGS_INTERVAL, SETTINGS_INTERVAL);
 }
 
+/*
+ * Linux asks for the groups' states only when it is told that they have changed, and multipathd
+ * ranks paths by what it last heard. Only LIO knows the hosts apart, and so can tell each of them.
+ */
+static void announce(struct lun *lun, struct alua_view news, const struct settings *settings)
+{
+    if (!news.local || news.local != settings->identity.local.id)
+        return;
+
+    int result =
+        configfs_announce_state(lun->folder, settings->group_name, news.optimized == news.local);
+
+    if (result && result != -ENOENT)
+        log_message(LG_LOG_ERROR, lun->name,
+                    "cannot tell hosts of the new owner (%s); ALUA group %s needs "
+                    "alua_access_type=1",
+                    g_strerror(-result), settings->group_name);
+}
+
 static void read_settings(struct lg_task *task)
 {
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
 
     lun->reading.found = configfs_read_settings(lun->folder, &lun->reading.settings);
+    if (lun->reading.found)
+        announce(lun, lun->reading.news, &lun->reading.settings);
     task->run = settings_were_read;
     lun->loop.host.post(&lun->loop.host, task);
 }
@@ -165,6 +194,7 @@ static void publish_report(struct lun *lun, int64_t now)
     report->self = lun->settings.gateway;
     g_strlcpy(report->owner, status.owner ? status.owner->name : "", sizeof(report->owner));
     report->owner_group = status.owner ? status.owner->group : 0;
+    report->generation = status.generation;
     report->fenced = status.fenced;
     report->drained = lun->settings.drained || lun->drained_by_order;
     report->size = lg_disk_size(disk);
@@ -173,17 +203,29 @@ static void publish_report(struct lun *lun, int64_t now)
     g_cond_broadcast(&lun->changed);
 }
 
+static void visit_configfs(struct lun *lun, int64_t now)
+{
+    struct alua_view view = {scsi_optimized_group(&lun->unit), lun->unit.identity.local.id};
+    /* A vacancy is soon over, and hosts that heard of it would write through every path. */
+    bool is_news = view.optimized && (view.optimized != lun->announced.optimized ||
+                                      view.local != lun->announced.local);
+
+    if (lun->next_settings_time == LG_NEVER || (now < lun->next_settings_time && !is_news))
+        return;
+    lun->announced = view;
+    lun->reading.news = is_news ? view : (struct alua_view){0};
+    lun->next_settings_time = LG_NEVER;
+    lun->reading.task.run = read_settings;
+    lg_offload(&lun->reading.task);
+}
+
 /* Returns when it has more to do. */
 static int64_t do_chores(struct lun *lun, int64_t now)
 {
-    if (now >= lun->next_settings_time) {
-        lun->next_settings_time = LG_NEVER;
-        lun->reading.task.run = read_settings;
-        lg_offload(&lun->reading.task);
-    }
-    if (now < lun->next_report_time)
+    if (now < MIN(lun->next_report_time, lun->next_settings_time))
         return MIN(lun->next_report_time, lun->next_settings_time);
     lun->next_report_time = now + REPORT_INTERVAL;
+    visit_configfs(lun, now);
     publish_report(lun, now);
     return lun->next_settings_time;
 }

@@ -38,6 +38,7 @@ struct lun_report {
     struct lg_gateway self;
     char owner[sizeof(((struct lg_gateway *)0)->name)];
     uint16_t owner_group;
+    uint64_t generation;
     bool fenced;
     bool drained;
     uint64_t size;

@@ -61,3 +61,6 @@ struct scsi_unit {
 size_t scsi_cdb_length(uint8_t opcode);
 
 void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t deadline);
+
+/* The owner's ALUA group; 0 if there is none, or it is not known. */
+uint16_t scsi_optimized_group(const struct scsi_unit *unit);
