@@ -63,13 +63,13 @@ class Daemon:
                  tcmalloc: bool = True) -> None:
         self.folder = folder
         self._handler_folder = folder / "handlers"
-        self._log = folder / "tcmu-runner.log"
+        self.log_file = folder / "tcmu-runner.log"
         self._output = folder / "output.log"
         self._handler_folder.mkdir(parents=True)
         files = [handler_path(subtype) for subtype in handlers]
         for path in files:
             (self._handler_folder / path.name).symlink_to(path)
-        self._log.touch()
+        self.log_file.touch()
         self._output.touch()
         self._sanitizers = [name for path in files for name in sanitizer_runtimes(path)]
         if self._sanitizers:
@@ -89,7 +89,7 @@ class Daemon:
 
     def log(self) -> str:
         """What the daemon and its handlers have logged, then its standard output and error."""
-        return "".join(path.read_text(errors="replace") for path in (self._log, self._output))
+        return "".join(path.read_text(errors="replace") for path in (self.log_file, self._output))
 
     def sanitizer_report(self) -> str:
         """Everything from the first sanitizer report on, or an empty string."""

@@ -99,7 +99,7 @@ class Gateway:
         """Makes a backstore LUN 0 of a new iSCSI target, which any initiator may use."""
         target = Target(f"iqn.2027-01.org.lungate:{backstore.name}", host, port)
         group = f"/iscsi/{target.iqn}/tpg1"
-        self._script(f"/iscsi create {target.iqn}",
+        self.script(f"/iscsi create {target.iqn}",
                      f"{group}/luns create {backstore.path}",
                      f"{group} set attribute generate_node_acls=1 demo_mode_write_protect=0",
                      f"{group}/portals create {host} {port}")
@@ -109,11 +109,11 @@ class Gateway:
         """Makes a backstore a disk of the gateway's own, through tcm_loop."""
         self.machine.run(["modprobe", "--all", "tcm_loop", "sd_mod", "sg"])
         wwn = f"naa.5001405{secrets.token_hex(5)[:9]}"
-        self._script(f"/loopback create {wwn}", f"/loopback/{wwn}/luns create {backstore.path}")
+        self.script(f"/loopback create {wwn}", f"/loopback/{wwn}/luns create {backstore.path}")
         bus = self.machine.run(["cat", f"/sys/kernel/config/target/loopback/{wwn}/tpgt_1/address"])
         return Disk(self.machine, f"/sys/bus/scsi/devices/{bus.stdout.strip()}:0")
 
-    def _script(self, *commands: str) -> None:
+    def script(self, *commands: str) -> None:
         """Runs several commands for the price of one start of targetcli."""
         result = self.machine.run(
             ["targetcli"], input="\n".join(["set global auto_save_on_exit=false", *commands, ""]))

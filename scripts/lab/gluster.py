@@ -3,7 +3,8 @@
 import os
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import quote
@@ -98,9 +99,12 @@ class GlusterVolume:
         self._folder = self.lab.scratch / "gluster" / name
         self.bricks = [self._folder / f"disk{index}" / "brick"
                        for index in range(1 if kind == "plain" else 3)]
-        self.data_bricks = self.bricks[:2] if kind == "arbiter" else self.bricks
         self.disks: list[LoopFileSystem] = []  # under each brick, if they were given a size
         self._mounted = False
+
+    @property
+    def data_bricks(self) -> list[Path]:
+        return self.bricks[:2] if self.kind == "arbiter" else self.bricks
 
     def address(self, path: str, hosts: Sequence[str] = (SERVER,)) -> str:
         """Lungate's address of a file."""
@@ -174,6 +178,26 @@ class GlusterVolume:
     def restart_brick(self, index: int) -> None:
         self.kill_brick(index)
         self.start_bricks()
+
+    def replace_brick(self, index: int) -> None:
+        """Kills a brick, and puts an empty one in its place."""
+        old = self.bricks[index]
+        new = old.with_name(f"{old.name}-new")
+        self.kill_brick(index)
+        self.cluster.gluster("volume", "replace-brick", self.name, f"{self.cluster.host}:{old}",
+                             f"{self.cluster.host}:{new}", "commit", "force")
+        self.bricks[index] = new
+        wait_for("the new brick", lambda: self.brick_pid(index))
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Meanwhile every brick keeps its connections, and answers nothing."""
+        pids = [str(self.brick_pid(index)) for index in range(len(self.bricks))]
+        self.lab.run(["kill", "-STOP", *pids])
+        try:
+            yield
+        finally:
+            self.lab.run(["kill", "-CONT", *pids])
 
     def heal_backlog(self) -> int | None:
         """How many entries await healing, or None while a brick cannot be asked."""

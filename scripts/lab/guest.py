@@ -74,11 +74,11 @@ class Guest(Machine):
     def unplug(self, *networks: Network) -> None:
         """Silently drops the guest's traffic on these networks, or on all."""
         for network in networks or NETWORKS:
-            self.lab.run(["ip", "link", "set", self._tap(network), "nomaster"])
+            self.lab.unplug(network, self._number)
 
     def plug(self, *networks: Network) -> None:
         for network in networks or NETWORKS:
-            self.lab.run(["ip", "link", "set", self._tap(network), "master", network, "up"])
+            self.lab.plug(network, self._number)
 
     def pause(self) -> None:
         """Freezes the whole machine, clock included. Commands wait for resume()."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, Self
 
 from lab import paths
-from lab.machine import PATH, Argv, LabError, Machine, Result, command_line
+from lab.machine import PATH, Argv, LabError, Machine, Result, command_line, wait_for
 
 # Two bridges, by name and /24 prefix, so that a gateway can lose its engine or its hosts alone.
 Network = Literal["storage", "iscsi"]
@@ -102,6 +102,31 @@ class Lab(Machine):
         view = copy.copy(self)
         view._namespaces = ["--mount", "--ipc"]
         return view
+
+    def add_node(self, name: str, number: int) -> Self:
+        """The same lab, but its commands have this host name, and a link of their own to storage.
+
+        The link's other end is `storageNUMBER`, which plug() puts on the bridge.
+        """
+        holder = self.spawn(["unshare", "--net", "--uts", "sleep", "infinity"])
+        wait_for("a node's namespaces",
+                 lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
+        view = copy.copy(self)
+        view._init_pid = holder.pid
+        view._namespaces = [*self._namespaces, "--uts"]
+        view.run(["hostname", name])
+        view.run(["ip", "-batch", "-"], input=f"""
+            link add storage up type veth peer storage{number} netns 1
+            address add {NETWORKS['storage']}.{number}/24 dev storage
+            link set lo up""")
+        return view
+
+    def plug(self, network: Network, number: int) -> None:
+        self.run(["ip", "link", "set", f"{network}{number}", "master", network, "up"])
+
+    def unplug(self, network: Network, number: int) -> None:
+        """Silently drops a guest's or a node's traffic."""
+        self.run(["ip", "link", "set", f"{network}{number}", "nomaster"])
 
     def connect_host(self) -> None:
         """Gives the caller's own network a link to the servers, which goes away with the lab."""

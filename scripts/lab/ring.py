@@ -39,7 +39,7 @@ _DEVICE, _MINOR, _DEV_SIZE, _CMD_STATUS, _DEVICE_ID = 1, 2, 5, 7, 8
 _PARAMETERS = "sys/module/target_core_user/parameters"
 _ATTRIBUTES = {"alua_support": 1, "cmd_time_out": 30, "emulate_pr": 1, "emulate_write_cache": 0,
                "hw_queue_depth": 128, "pgr_support": 1, "qfull_time_out": -1}
-_DEFAULT_ALUA_GROUP = {
+DEFAULT_ALUA_GROUP = {
     "alua_access_state": 0, "alua_access_status": "None",
     "alua_access_type": "Implicit and Explicit", "alua_support_active_nonoptimized": 1,
     "alua_support_active_optimized": 1, "alua_support_lba_dependent": 0, "alua_support_offline": 1,
@@ -50,7 +50,7 @@ _RING_ERRORS = {errno.ETIMEDOUT: "no answer came", errno.EPIPE: "the daemon clos
                 errno.EPROTO: "the daemon corrupted the ring", errno.ENOSPC: "the ring is full"}
 
 
-def _put(path: Path, value: object, end: str = "\n") -> None:
+def put(path: Path, value: object, end: str = "\n") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{value}{end}")
 
@@ -191,7 +191,7 @@ class Lun:
                       result.daemon_cpu_seconds * 1e6 / result.commands)
 
     def set_serial(self, serial: str) -> None:
-        _put(self.configfs / "wwn/vpd_unit_serial", f"T10 VPD Unit Serial Number: {serial}")
+        put(self.configfs / "wwn/vpd_unit_serial", f"T10 VPD Unit Serial Number: {serial}")
 
     def resize(self, size: int) -> None:
         """As a write to attrib/dev_size. Raises OSError if the handler refuses."""
@@ -213,9 +213,9 @@ class Lun:
 
     def _show_size(self, size: int) -> None:
         self.size = size
-        _put(self.configfs / "attrib/dev_size", size)
-        _put(self.configfs / "info",
-             f"Status: ACTIVATED  Max Queue Depth: 128  SectorSize: {self.block_size}\n"
+        put(self.configfs / "attrib/dev_size", size)
+        put(self.configfs / "info",
+            f"Status: ACTIVATED  Max Queue Depth: 128  SectorSize: {self.block_size}\n"
              f"        Config: {self.cfgstring} Size: {size} MaxDataAreaMB: 1024"
              f" DataPagesPerBlk: 1 CmdRingSizeMB: {self._ring_mib}")
 
@@ -223,20 +223,20 @@ class Lun:
         attributes = {**_ATTRIBUTES, "dev_config": self.cfgstring, "hw_block_size": self.block_size,
                       "hw_max_sectors": hw_max_sectors}
         for name, value in attributes.items():
-            _put(self.configfs / "attrib" / name, value)
-        for name, value in _DEFAULT_ALUA_GROUP.items():
-            _put(self.configfs / "alua/default_tg_pt_gp" / name, value)
+            put(self.configfs / "attrib" / name, value)
+        for name, value in DEFAULT_ALUA_GROUP.items():
+            put(self.configfs / "alua/default_tg_pt_gp" / name, value)
         for name in ("alua/default_tg_pt_gp/members", "action/reset_ring", "control"):
-            _put(self.configfs / name, "", end="")
-        _put(self.configfs / "action/block_dev", 0)
+            put(self.configfs / name, "", end="")
+        put(self.configfs / "action/block_dev", 0)
         self.set_serial("")
         self._show_size(size)
 
     def _make_uio(self) -> ExitStack:
         uio, dev = f"uio{self.minor}", self._rig.root / "dev"
-        _put(self._rig.root / "sys/class/uio" / uio / "name", self.uio_name)
-        _put(self._rig.root / "sys/class/uio" / uio / "maps/map0/size",
-             hex(self._ring_mib * MIB + GIB))
+        put(self._rig.root / "sys/class/uio" / uio / "name", self.uio_name)
+        put(self._rig.root / "sys/class/uio" / uio / "maps/map0/size",
+            hex(self._ring_mib * MIB + GIB))
         os.mkfifo(dev / uio)
         os.mkfifo(dev / f"kick-{uio}")
         with ExitStack() as stack:
@@ -278,8 +278,8 @@ class RingRig:
         self.root = lab.path(self._root_in_lab)
 
     def __enter__(self) -> Self:
-        _put(self.root / "etc/tcmu/tcmu.conf", "# The defaults.")
-        _put(self.root / _PARAMETERS / "reset_netlink", 0)
+        put(self.root / "etc/tcmu/tcmu.conf", "# The defaults.")
+        put(self.root / _PARAMETERS / "reset_netlink", 0)
         (self.root / "dev").mkdir()
         (self.root / "run").mkdir()
         with ExitStack() as stack:
@@ -300,6 +300,10 @@ class RingRig:
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
 
     def log(self) -> str:
         return self.daemon.log()
@@ -322,7 +326,7 @@ class RingRig:
             self.notify(_ADDED, lun)
             on_refusal.pop_all()
         # rtslib too sets the serial only once the handler has opened the device.
-        lun.set_serial(serial or default_serial(cfgstring))
+        lun.set_serial(default_serial(cfgstring) if serial is None else serial)
         self.luns.append(lun)
         return lun
 
@@ -337,7 +341,7 @@ class RingRig:
         for lun in self.luns:
             lun.reset()
         blocked = self.root / _PARAMETERS / "block_netlink"
-        _put(blocked, 1)
+        put(blocked, 1)
         self._netlink, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._netlink.settimeout(TIMEOUT)
         with theirs:

@@ -35,6 +35,12 @@ class VolumeTool:
             raise LabError(f"lungate-volume {arguments} failed: {report['error']}")
         return report
 
+    def follow_advice(self, address: str) -> None:
+        """Runs the commands that `check` prints."""
+        for finding in self.attempt("check", address)["findings"]:
+            for command in finding["remedy"]:
+                self._machine.shell(command)
+
     def refusal(self, kind: str, *arguments: str | int) -> str:
         """The message of a command that must fail with this kind of error."""
         report = self.attempt(*arguments)
