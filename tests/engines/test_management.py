@@ -66,7 +66,7 @@ def test_copy_to_the_next_store_and_back(store, store_of, kind, kinds, create, u
             disk.write(offset, data)
             model[offset:offset + len(data)] = data
     with open_handle(source) as handle:
-        handle.set_record("owner", "the source's")
+        handle.set_record("note", "the source's")
 
     there, back = unmade(source.size, neighbour), unmade(source.size)
     for origin, target, home in (source, there, neighbour), (there, back, store):
@@ -80,7 +80,7 @@ def test_copy_to_the_next_store_and_back(store, store_of, kind, kinds, create, u
 
     handle = open_handle(back)
     handle.lock()
-    assert handle.get_record("owner") == handle.get_record("unfinished") == ""
+    assert handle.get_record("note") == handle.get_record("unfinished") == ""
     handle.close()
     if "holes" in traits:
         assert serve(back).data_extents(4 * MIB, 60 * MIB) == []
@@ -158,13 +158,13 @@ def test_snapshots_are_listed_restored_and_deleted(create, serve, open_handle, t
     with serve(volume) as disk:
         disk.write(12 * MIB, b"grown")
     with open_handle(volume) as handle:
-        handle.set_record("owner", "kept")
+        handle.set_record("note", "kept")
 
     assert "first, second" in tool.refusal("has-snapshots", "delete", address)
     tool.refusal("not-found", "snapshot", "restore", address, "third")
     tool("snapshot", "restore", address, "first")
     with open_handle(volume) as handle:
-        assert handle.get_record("owner") == "kept"
+        assert handle.get_record("note") == "kept"
     with serve(volume) as disk:
         assert_same(disk.read(0, 16 * MIB), bytes(MIB) + b"first" + bytes(15 * MIB - 5))
         disk.write(MIB, b"again")
@@ -185,7 +185,7 @@ def test_a_clone_shares_only_data(create, unmade, serve, open_handle, tool):
     source, clone, second = create(), unmade(), unmade()
     model = bytearray(noise(source.size))
     with open_handle(source) as handle:
-        handle.set_record("owner", "the source's")
+        handle.set_record("note", "the source's")
     disk = serve(source)
     disk.write(0, model)
     assert ";snapshot=" in tool.refusal("in-use", "clone", source.address, clone.address)
@@ -195,7 +195,7 @@ def test_a_clone_shares_only_data(create, unmade, serve, open_handle, tool):
     disk.write(0, b"source")
 
     with open_handle(clone) as handle:
-        assert handle.get_record("owner") == ""
+        assert handle.get_record("note") == ""
     with serve(clone) as cloned:
         assert sum(map(len, cloned.data_extents(0, clone.size))) == clone.size
         cloned.write(MIB + 1, b"clone")
