@@ -189,3 +189,13 @@ def test_a_dead_gateways_volume_is_kept_until_it_is_disowned(gateways, store, na
     second.rig.stop()
     wait_for("a clean release", lambda: not tool("info", address)["ownership"]["held"])
     tool("delete", address)
+
+
+@ONE
+def test_a_damaged_record_needs_an_operator(gateways, lab, store, name, tool):
+    lab.run(["setfattr", "-n", "user.lungate.owner", "-v", "junk", store.volume.mount() / name])
+    assert "disown" in tool.refusal("in-use", "delete", store.address(name))
+    a = gateways(2)[0].serve(store.address(name), SIZE)
+    assert "damaged" in a.wait(state="needs-operator")["trouble"]
+    a.take_over(confirmed=True)
+    a.wait(state="ready", role="owner")
