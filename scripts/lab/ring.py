@@ -262,11 +262,13 @@ class RingRig:
     """One daemon in a lab, which has room for many. Leaving the block checks for a clean stop.
 
     With `dbus` the daemon has a system bus of its own, at `bus_address`; otherwise it has none.
+    `shims` name more of the libraries in tests/ring/rig to preload.
     """
 
     def __init__(self, lab: Lab, handlers: Sequence[str] = ("lungate",), *, tcmalloc: bool = True,
-                 dbus: bool = False) -> None:
+                 dbus: bool = False, shims: Sequence[str] = ()) -> None:
         self._lab = lab
+        self._shims = [native.built(f"libring_{name}.so") for name in ("shim", *shims)]
         self.folder = Path(tempfile.mkdtemp(prefix="ring-", dir=lab.scratch))
         self.daemon = Daemon(self.folder, handlers, tcmalloc=tcmalloc)
         self.bus_address = f"unix:path={self.folder}/bus"
@@ -345,7 +347,7 @@ class RingRig:
         self._netlink, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._netlink.settimeout(TIMEOUT)
         with theirs:
-            argv = self.daemon.argv([native.built("libring_shim.so")], {
+            argv = self.daemon.argv(self._shims, {
                 "ASAN_OPTIONS": "detect_leaks=1",
                 "LUNGATE_RIG_ROOT": str(self._root_in_lab),
                 "LUNGATE_RIG_NETLINK": str(theirs.fileno()),
