@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* Entries to read at once when they are not cached. */
-#define LOOK_AHEAD 1024U
+/* Entries to read at once when they are not cached. Mapping the largest VDI takes 32 such reads. */
+#define LOOK_AHEAD 32768U
 
 struct sd_index {
     struct sd_link *link;
@@ -264,8 +264,8 @@ int sd_index_look_up(struct sd_index *index, uint32_t object, uint32_t limit, ui
         return measure_run(index->entries + object, limit, holder);
     }
 
-    uint32_t entries[LOOK_AHEAD];
     uint32_t count = MIN(limit, LOOK_AHEAD);
+    g_autofree uint32_t *entries = g_new(uint32_t, count);
     struct sd_inode inode;
     /* In this order: if the generation is current now, it was when the entries were read. */
     int result = sd_read_entries(index->link, index->view.vid, object, count, entries, NULL)
