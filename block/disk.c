@@ -18,12 +18,15 @@
 #define SHARED_CALL_LIMIT (5 * LG_SECOND)
 /* How long a write that will be refused is kept, while the LUN is being taken over. */
 #define REFUSAL_DELAY LG_SECOND
+/* A run that comes this much too late shows that the process was frozen. */
+#define OVERSLEEP LG_SECOND
 
 struct lg_disk {
     struct lg_host *host;
     int64_t birth_time;
     int64_t arrival_time; /* of what has been submitted since the last run; 0 if nothing has */
     int64_t next_tick;
+    int64_t wake_time; /* as the last run asked */
     bool stalled;
     bool was_ready;
     bool closing;
@@ -383,6 +386,8 @@ int64_t lg_disk_run(struct lg_disk *disk)
     int64_t wake;
 
     path->now = disk->host->now(disk->host);
+    if (path->now - OVERSLEEP > disk->wake_time)
+        lg_tenure_wake(&disk->tenure, path->now);
     if (path->now >= disk->next_tick)
         tick(disk);
     follow_claim(disk);
@@ -401,7 +406,8 @@ int64_t lg_disk_run(struct lg_disk *disk)
     bool busy = disk->arrivals.length || disk->refused.length || !lg_path_is_empty(path) ||
                 disk->session.job_running || disk->stalled || role_of(disk) == LG_ROLE_CLAIMING;
 
-    return MIN(MIN(wake, session_wake), busy ? disk->next_tick : LG_NEVER);
+    disk->wake_time = MIN(MIN(wake, session_wake), busy ? disk->next_tick : LG_NEVER);
+    return disk->wake_time;
 }
 
 /* The rest of the interface */
@@ -415,6 +421,7 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
     disk->session.address = config->address;
     disk->session.engine = config->engine;
     disk->tenure.anonymous = !config->is_lun || config->address->readonly;
+    lg_tenure_wake(&disk->tenure, disk->birth_time);
     lg_path_init(&disk->path, host, config->address, config->budget);
     disk->path.size = config->size;
     disk->path.broken = path_broken;

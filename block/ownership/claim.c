@@ -211,6 +211,7 @@ static int become_holder(struct round *round)
     int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
     bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
 
+    claim->inherited = claim->record.held || (claim->record.generation && !is_ours(round));
     result = write_record(
         round,
         &(struct lg_owner_record){

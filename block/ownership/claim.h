@@ -27,6 +27,7 @@ struct lg_claim {
     bool holding;
     int64_t lease_end;
     int64_t start_time; /* before this, the last owner may still be serving or writing */
+    bool inherited;     /* another gateway may have served since this one last did */
     enum lg_plea plea;  /* of a gateway that is asking us for the LUN */
     int64_t plea_time;
 

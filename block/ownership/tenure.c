@@ -8,6 +8,11 @@
 #define OPERATOR_PATIENCE (30 * LG_SECOND)
 /* A gateway that wants the LUN repeats its request well within this. */
 #define PLEA_LIFE (2 * LG_SECOND)
+/*
+ * A machine that was paused still has writes in its sockets, which their hosts have since retried
+ * elsewhere and overwritten. They are given this long to arrive, and be refused.
+ */
+#define SOCKET_WAIT (1500 * LG_MILLISECOND)
 
 /*
  * Hosts that disagree about the owner can agree only if it stays put while their path checkers
@@ -67,7 +72,7 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
     /* We were frozen or cut off since we claimed it, so old writes may still be on their way in. */
     if (now >= claim->lease_end && !tenure->anonymous)
         tenure->not_before = now + LG_LEASE;
-    else if (now >= claim->start_time && now >= tenure->not_before)
+    else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited))
         begin(tenure, now);
 }
 
@@ -157,6 +162,11 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
         *earlier = (struct lg_refusal){offset, now};
     }
     return now < tenure->writes_wait_until ? 0 : -EAGAIN;
+}
+
+void lg_tenure_wake(struct lg_tenure *tenure, int64_t now)
+{
+    tenure->not_before = MAX(tenure->not_before, now + SOCKET_WAIT);
 }
 
 void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now)

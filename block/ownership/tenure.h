@@ -63,5 +63,8 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
  */
 int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request, int64_t now);
 
+/* The process has just started, or has been frozen. */
+void lg_tenure_wake(struct lg_tenure *tenure, int64_t now);
+
 /* An operator asks for the LUN. */
 void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now);
