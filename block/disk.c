@@ -468,7 +468,8 @@ void lg_disk_set_drained(struct lg_disk *disk, bool drained)
 
 void lg_disk_take_over(struct lg_disk *disk, bool confirmed)
 {
-    lg_tenure_demand(&disk->tenure, confirmed, disk->host->now(disk->host));
+    lg_tenure_demand(&disk->tenure, confirmed, disk->session.claim.record.generation,
+                     disk->host->now(disk->host));
 }
 
 void lg_disk_close(struct lg_disk *disk)

@@ -67,7 +67,7 @@ void lg_disk_set_gateway(struct lg_disk *disk, const struct lg_gateway *gateway)
 void lg_disk_set_drained(struct lg_disk *disk, bool drained);
 /*
  * Asks for the LUN. `confirmed`: an operator vouches that its recorded owner can write no more,
- * and that the volume is meant for this LUN.
+ * and that the volume is meant for this LUN. That lapses if the LUN gets another owner first.
  */
 void lg_disk_take_over(struct lg_disk *disk, bool confirmed);
 

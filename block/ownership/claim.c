@@ -41,10 +41,17 @@ static G_GNUC_PRINTF(3, 4) void obstruct(struct round *round, int obstacle, cons
     round->claim->obstacle = obstacle;
 }
 
+/* What an operator vouched for says nothing of a later owner. */
+static bool is_confirmed(const struct round *round)
+{
+    return round->wishes->confirmed &&
+           round->wishes->confirmed_generation == round->claim->record.generation;
+}
+
 static int check_size(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    uint64_t needed = MAX(round->wishes->size, round->wishes->confirmed ? 0 : claim->record.size);
+    uint64_t needed = MAX(round->wishes->size, is_confirmed(round) ? 0 : claim->record.size);
 
     if (claim->volume_size >= needed && round->start < claim->volume_size_time + IDLE_INTERVAL)
         return 0;
@@ -68,7 +75,8 @@ static int read_record(struct round *round)
 
     if (result == -EBADMSG && round->wishes->confirmed) {
         g_clear_error(round->error);
-        record = (struct lg_owner_record){.held = true};
+        record = (struct lg_owner_record){.generation = round->wishes->confirmed_generation,
+                                          .held = true};
     } else if (result) {
         return result;
     }
@@ -175,7 +183,7 @@ static bool is_forbidden(struct round *round)
     const struct lg_owner_record *record = &round->claim->record;
     const struct lg_gateway *self = &round->wishes->self;
 
-    if (!record->generation || round->wishes->confirmed)
+    if (!record->generation || is_confirmed(round))
         return false;
     if (strcmp(record->owner.serial, self->serial) != 0)
         obstruct(round, -ENODEV,
@@ -193,7 +201,7 @@ static bool is_forbidden(struct round *round)
 /* Whether the LUN may be taken although the record says that it is held. */
 static bool may_seize(const struct round *round)
 {
-    return is_fenced(round) || is_ours(round) || round->wishes->confirmed;
+    return is_fenced(round) || is_ours(round) || is_confirmed(round);
 }
 
 static int become_holder(struct round *round)
@@ -268,7 +276,7 @@ static int take(struct round *round, int64_t silence)
     /* An attempt on a live owner's lock could disturb its renewal. */
     int result = held && !is_ours(round) && silence < SILENCE_LIMIT / 2
                      ? -EBUSY
-                     : try_lock(round, dead && (held || round->wishes->confirmed));
+                     : try_lock(round, dead && (held || is_confirmed(round)));
 
     if (result != -EBUSY)
         return result ?: become_holder(round);

@@ -19,7 +19,8 @@ struct lg_wishes {
     bool abstain;      /* take nothing, even what is vacant */
     enum lg_plea plea; /* take the LUN from its owner, for this reason */
     bool confirmed;    /* an operator vouches that the recorded owner can write no more */
-    bool release;      /* the engine has none of our I/O: let go */
+    uint64_t confirmed_generation; /* the record that the operator meant */
+    bool release;                  /* the engine has none of our I/O: let go */
 };
 
 struct lg_claim {

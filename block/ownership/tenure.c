@@ -140,6 +140,7 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
                 : tenure->failing_back && tenure->failback_possible_since ? LG_PLEA_FAILBACK
                                                                           : LG_PLEA_NONE,
         .confirmed = demanded && tenure->confirmed,
+        .confirmed_generation = tenure->confirmed_generation,
         .release = tenure->state == LG_TENURE_YIELDING && drained,
     };
 }
@@ -169,11 +170,12 @@ void lg_tenure_wake(struct lg_tenure *tenure, int64_t now)
     tenure->not_before = MAX(tenure->not_before, now + SOCKET_WAIT);
 }
 
-void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now)
+void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, uint64_t generation, int64_t now)
 {
     if (tenure->state == LG_TENURE_OWNER)
         return;
     tenure->operator_until = now + OPERATOR_PATIENCE;
     tenure->confirmed = confirmed;
+    tenure->confirmed_generation = generation;
     tenure->urgent = true;
 }

@@ -41,6 +41,7 @@ struct lg_tenure {
 
     int64_t operator_until;
     bool confirmed;
+    uint64_t confirmed_generation;
 
     int64_t failback_possible_since;
     bool failing_back;
@@ -66,5 +67,5 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
 /* The process has just started, or has been frozen. */
 void lg_tenure_wake(struct lg_tenure *tenure, int64_t now);
 
-/* An operator asks for the LUN. */
-void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, int64_t now);
+/* An operator asks for the LUN, whose record was last seen at that generation. */
+void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, uint64_t generation, int64_t now);
