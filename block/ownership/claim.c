@@ -152,10 +152,9 @@ static int answer_requests(struct round *round)
     return lg_owner_records_equal(&record, &claim->record) ? 0 : write_record(round, &record);
 }
 
-static int renew(struct round *round)
+static int prove_holding(struct round *round, uint64_t generation)
 {
-    struct lg_claim *claim = round->claim;
-    uint64_t generation = claim->record.generation;
+    const struct lg_claim *claim = round->claim;
     int result = round->engine->lock(round->volume, round->error) ?: read_record(round);
 
     /* The lock alone proves too little: it may have been lost, and be free again. */
@@ -165,6 +164,14 @@ static int renew(struct round *round)
         g_clear_error(round->error);
         return lg_fail(round->error, ENOTCONN, "lost the LUN to another gateway");
     }
+    return result;
+}
+
+static int renew(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    int result = prove_holding(round, claim->record.generation);
+
     if (result)
         return result;
     claim->lease_end = round->start + LG_LEASE;
@@ -218,17 +225,19 @@ static int become_holder(struct round *round)
 
     int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
     bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
+    struct lg_owner_record record = {
+        .generation = claim->record.generation + 1,
+        .held = true,
+        .fenced = round->volume->abilities.fenced,
+        .owner = wishes->self,
+        .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
+    };
 
     claim->inherited = claim->record.held || (claim->record.generation && !is_ours(round));
-    result = write_record(
-        round,
-        &(struct lg_owner_record){
-            .generation = claim->record.generation + 1,
-            .held = true,
-            .fenced = round->volume->abilities.fenced,
-            .owner = wishes->self,
-            .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
-        });
+    if (!claim->record.held && !record.fenced)
+        result = lg_write_intent(round->volume, &record, round->error)
+                     ?: prove_holding(round, record.generation);
+    result = result ?: write_record(round, &record);
     claim->holding = result == 0;
     claim->lease_end = round->start + LG_LEASE;
     claim->start_time = now(round) + wait;

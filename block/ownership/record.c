@@ -121,10 +121,11 @@ static int write_record(struct lg_volume *volume, const char *name, const void *
     return volume->engine->set_record(volume, name, text, error);
 }
 
-int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error)
+static int read_owner(struct lg_volume *volume, const char *name, struct lg_owner_record *record,
+                      GError **error)
 {
     g_autofree char *text = NULL;
-    int result = volume->engine->get_record(volume, "owner", &text, error);
+    int result = volume->engine->get_record(volume, name, &text, error);
 
     *record = (struct lg_owner_record){0};
     if (result || !*text)
@@ -136,6 +137,24 @@ int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GErr
         return lg_fail(error, EBADMSG,
                        "its ownership record is damaged; a confirmed takeover writes a new one");
     return 0;
+}
+
+int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error)
+{
+    struct lg_owner_record intent;
+    int result = read_owner(volume, "owner", record, error);
+
+    if (result || record->held || volume->abilities.fenced)
+        return result;
+    result = read_owner(volume, "intent", &intent, error);
+    if (!result && intent.generation == record->generation + 1)
+        *record = intent;
+    return result;
+}
+
+int lg_write_intent(struct lg_volume *volume, const struct lg_owner_record *record, GError **error)
+{
+    return write_record(volume, "intent", record, owner_fields, error);
 }
 
 int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error)

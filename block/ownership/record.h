@@ -1,5 +1,5 @@
 /*
- * The two records through which gateways agree on a LUN's owner. docs/formats.md describes their
+ * The records through which gateways agree on a LUN's owner. docs/formats.md describes their
  * text. Plain values; any thread.
  */
 #pragma once
@@ -48,6 +48,12 @@ struct lg_request_record {
 /* These block. A damaged record gives -EBADMSG, and one from a later release -EPROTO. */
 int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error);
 int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
+/*
+ * Without a fence, a write of the owner's record could land late, over the next owner's. So a
+ * vacant LUN is first claimed in a record apart, which lg_read_owner() gives while the vacancy
+ * lasts.
+ */
+int lg_write_intent(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
 /* A request that cannot be understood counts as none. */
 int lg_read_request(struct lg_volume *volume, struct lg_request_record *record, GError **error);
 int lg_write_request(struct lg_volume *volume, const struct lg_request_record *record,
