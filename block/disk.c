@@ -99,8 +99,8 @@ struct lg_disk_status lg_disk_status(const struct lg_disk *disk)
         .owner = claim && claim->record.held ? &claim->record.owner : NULL,
         .generation = claim ? claim->record.generation : 0,
         .fenced = claim && disk->session.volume->abilities.fenced,
-        .blocks_takeover =
-            claim && claim->holding && is_shared(disk) && !disk->session.volume->engine->evict,
+        /* Not the owner alone: any round may take the lock, and freeze before we hear of it. */
+        .blocks_takeover = is_shared(disk) && *disk->tenure.self.serial && !disk->session.can_evict,
     };
 
     status.result = find_fault(disk, &status.trouble);

@@ -43,7 +43,7 @@ struct lg_disk_status {
     const struct lg_gateway *owner; /* NULL if there is none, or it is not known */
     uint64_t generation;            /* counts its owners; 0 if it is not known */
     bool fenced;
-    /* If this process froze, no other gateway could take the LUN until it ended. */
+    /* If this process froze, it might keep other gateways from the LUN until it ended. */
     bool blocks_takeover;
 };
 

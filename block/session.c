@@ -18,6 +18,7 @@ static void job_ended(struct lg_task *task)
 
     session->job_running = false;
     session->volume = session->job.volume;
+    session->can_evict |= session->volume && session->engine->evict;
     if (session->state == LG_SESSION_CLOSING) {
         session->state = LG_SESSION_CLOSED;
         session->next_job_time = session->host->now(session->host) +

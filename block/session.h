@@ -26,6 +26,7 @@ struct lg_session {
     GError *failure;       /* why it is not open; NULL until the first attempt ends */
     unsigned failure_count;
     bool stopping;
+    bool can_evict; /* the engine can; false until a volume has been opened */
     int64_t next_job_time;
 
     /* While `job_running`, the job's thread has `job`, and `engine` too. */
