@@ -139,6 +139,7 @@ static int answer_requests(struct round *round)
     if (result)
         return result;
     record.owner = round->wishes->self;
+    record.summoning &= round->wishes->may_summon;
     record.size = MAX(record.size, round->wishes->size);
     if (request.generation == record.generation && request.nonce != record.heard) {
         record.heard = request.nonce;
@@ -229,6 +230,7 @@ static int become_holder(struct round *round)
         .generation = claim->record.generation + 1,
         .held = true,
         .fenced = round->volume->abilities.fenced,
+        .summoning = lg_plea_leaves_hosts(wishes->plea),
         .owner = wishes->self,
         .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
     };

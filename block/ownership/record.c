@@ -20,6 +20,7 @@ static const struct field owner_fields[] = {
     FIELD(lg_owner_record, "generation", generation, false),
     FIELD(lg_owner_record, "held", held, false),
     FIELD(lg_owner_record, "fenced", fenced, false),
+    FIELD(lg_owner_record, "summoning", summoning, false),
     FIELD(lg_owner_record, "serial", owner.serial, true),
     FIELD(lg_owner_record, "machine", owner.machine, true),
     FIELD(lg_owner_record, "name", owner.name, true),

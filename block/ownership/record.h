@@ -25,6 +25,7 @@ struct lg_owner_record {
     uint64_t generation; /* counts owners; 0 if there has been none */
     bool held;           /* false after a clean release, when none of the owner's writes is left */
     bool fenced;         /* the owner's writes end with its lock */
+    bool summoning;      /* the LUN came unasked by the hosts, which must be sent after it */
     struct lg_gateway owner;
     uint64_t size;  /* of the LUN, so that every gateway learns of growth */
     uint64_t heard; /* the last request's nonce, which shows that the owner lives */
@@ -36,6 +37,12 @@ enum lg_plea {
     LG_PLEA_FAILBACK,
     LG_PLEA_OPERATOR,
 };
+
+/* Whether the LUN would move although the hosts have not. */
+static inline bool lg_plea_leaves_hosts(enum lg_plea plea)
+{
+    return plea == LG_PLEA_FAILBACK || plea == LG_PLEA_OPERATOR;
+}
 
 /* Anyone writes it, again and again while they wait, since they overwrite each other's. */
 struct lg_request_record {

@@ -28,7 +28,9 @@
 #define FAILBACK_PROBATION (120 * LG_SECOND)
 #define MAX_FAILBACK_REVERSALS 8
 /* multipathd looks at a healthy path every 20 s at the least. */
-#define REDIRECT_TIME (25 * LG_SECOND)
+#define SUMMONS_TIME (25 * LG_SECOND)
+/* Hosts are sent to a summoning owner for this long after its last sign of life. */
+#define REDIRECT_TIME (3 * LG_SECOND)
 
 static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, int64_t time,
                          int64_t now)
@@ -36,7 +38,7 @@ static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, in
     return tenure->count > spells_ago && now - tenure->start_times[spells_ago] < time;
 }
 
-static void begin(struct lg_tenure *tenure, int64_t now)
+static void begin(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
     tenure->state = LG_TENURE_OWNER;
     tenure->number = ++tenure->count;
@@ -46,6 +48,7 @@ static void begin(struct lg_tenure *tenure, int64_t now)
     memset(tenure->refusals, 0, sizeof(tenure->refusals));
     tenure->writes_wait_until = tenure->operator_until = tenure->redirect_until = 0;
     tenure->failback_possible_since = 0;
+    tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
 
     if (!tenure->anonymous && began_within(tenure, 2, CONTEST_WINDOW, now) &&
         (!tenure->bounce_log_time || now - tenure->bounce_log_time > BOUNCE_LOG_INTERVAL)) {
@@ -73,23 +76,33 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
     if (now >= claim->lease_end && !tenure->anonymous)
         tenure->not_before = now + LG_LEASE;
     else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited))
-        begin(tenure, now);
+        begin(tenure, claim, now);
 }
 
 static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
     enum lg_plea plea = now - claim->plea_time < PLEA_LIFE ? claim->plea : LG_PLEA_NONE;
-    bool holding_on = began_within(tenure, 1, CONTEST_WINDOW, now) &&
-                      began_within(tenure, 0, CONTESTED_TENURE, now) &&
-                      now - tenure->last_write_time < WRITE_LULL;
+    bool holding_on =
+        now < tenure->summon_until || (began_within(tenure, 1, CONTEST_WINDOW, now) &&
+                                       began_within(tenure, 0, CONTESTED_TENURE, now) &&
+                                       now - tenure->last_write_time < WRITE_LULL);
 
     if (tenure->self.pinned ? plea != LG_PLEA_OPERATOR && !tenure->drained
                             : !tenure->drained && (!plea || (plea == LG_PLEA_WRITES && holding_on)))
         return;
     tenure->state = LG_TENURE_YIELDING;
-    /* The hosts have not asked for this move, and must be sent after the LUN. */
-    if (plea == LG_PLEA_FAILBACK || plea == LG_PLEA_OPERATOR)
+    if (lg_plea_leaves_hosts(plea))
         tenure->redirect_until = now + REDIRECT_TIME;
+}
+
+/* Every standby must do so: a host that one has turned away may try another before the owner. */
+static void consider_redirecting(struct lg_tenure *tenure, const struct lg_claim *claim)
+{
+    if (!claim->record.held || !claim->record.summoning || !claim->owner_answered)
+        return;
+    tenure->redirect_until = claim->record_time + REDIRECT_TIME;
+    if (tenure->writes_wait_until <= tenure->redirect_until)
+        tenure->writes_wait_until = 0;
 }
 
 static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
@@ -97,7 +110,8 @@ static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *c
     const struct lg_gateway *owner = &claim->record.owner;
     bool possible = tenure->self.preferred && !tenure->drained && !claim->obstacle &&
                     claim->record.held && !owner->preferred &&
-                    (owner->hosts & ~tenure->self.hosts) == 0 && now >= tenure->redirect_until;
+                    !(claim->record.summoning && now < claim->record_time + SUMMONS_TIME) &&
+                    (owner->hosts & ~tenure->self.hosts) == 0;
 
     if (!possible) {
         tenure->failback_possible_since = 0;
@@ -121,10 +135,12 @@ void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, in
     }
     if (tenure->state != LG_TENURE_STANDBY)
         end(tenure, now);
-    if (claim)
+    if (claim) {
+        consider_redirecting(tenure, claim);
         consider_failback(tenure, claim, now);
-    else
+    } else {
         tenure->failback_possible_since = 0;
+    }
 }
 
 struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now)
@@ -141,6 +157,7 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
                                                                           : LG_PLEA_NONE,
         .confirmed = demanded && tenure->confirmed,
         .confirmed_generation = tenure->confirmed_generation,
+        .may_summon = tenure->state == LG_TENURE_STANDBY || now < tenure->summon_until,
         .release = tenure->state == LG_TENURE_YIELDING && drained,
     };
 }

@@ -46,6 +46,7 @@ struct lg_tenure {
     int64_t failback_possible_since;
     bool failing_back;
     unsigned failback_reversals;
+    int64_t summon_until;
     int64_t redirect_until;
 };
 
