@@ -139,7 +139,7 @@ static int answer_requests(struct round *round)
     if (result)
         return result;
     record.owner = round->wishes->self;
-    record.summoning &= round->wishes->may_summon;
+    record.summoning = round->wishes->summoning;
     record.size = MAX(record.size, round->wishes->size);
     if (request.generation == record.generation && request.nonce != record.heard) {
         record.heard = request.nonce;

@@ -20,7 +20,7 @@ struct lg_wishes {
     enum lg_plea plea; /* take the LUN from its owner, for this reason */
     bool confirmed;    /* an operator vouches that the recorded owner can write no more */
     uint64_t confirmed_generation; /* the record that the operator meant */
-    bool may_summon;               /* the time for that is not over */
+    bool summoning;                /* for the owner's record */
     bool release;                  /* the engine has none of our I/O: let go */
 };
 

@@ -25,7 +25,7 @@ struct lg_owner_record {
     uint64_t generation; /* counts owners; 0 if there has been none */
     bool held;           /* false after a clean release, when none of the owner's writes is left */
     bool fenced;         /* the owner's writes end with its lock */
-    bool summoning;      /* the LUN came unasked by the hosts, which must be sent after it */
+    bool summoning;      /* the LUN stays put for now, and hosts must be sent after it */
     struct lg_gateway owner;
     uint64_t size;  /* of the LUN, so that every gateway learns of growth */
     uint64_t heard; /* the last request's nonce, which shows that the owner lives */

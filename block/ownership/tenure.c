@@ -22,6 +22,8 @@
 #define CONTESTED_TENURE (6 * LG_SECOND)
 #define WRITE_LULL (200 * LG_MILLISECOND)
 #define BOUNCE_LOG_INTERVAL (600 * LG_SECOND)
+/* Checkers that ask seldom agree only by luck, so in the end the hosts are summoned. */
+#define MAX_BOUNCES 8
 
 /* It doubles whenever a failback is undone within the probation. */
 #define FAILBACK_DELAY (10 * LG_SECOND)
@@ -38,8 +40,13 @@ static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, in
     return tenure->count > spells_ago && now - tenure->start_times[spells_ago] < time;
 }
 
-static void begin(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+static void begin(struct lg_tenure *tenure, int64_t now)
 {
+    tenure->bounces = began_within(tenure, 0, CONTEST_WINDOW, now) ? tenure->bounces + 1 : 0;
+    if (tenure->bounces == MAX_BOUNCES) {
+        tenure->bounces = 0;
+        tenure->summon_until = now + SUMMONS_TIME;
+    }
     tenure->state = LG_TENURE_OWNER;
     tenure->number = ++tenure->count;
     memmove(tenure->start_times + 1, tenure->start_times,
@@ -48,7 +55,6 @@ static void begin(struct lg_tenure *tenure, const struct lg_claim *claim, int64_
     memset(tenure->refusals, 0, sizeof(tenure->refusals));
     tenure->writes_wait_until = tenure->operator_until = tenure->redirect_until = 0;
     tenure->failback_possible_since = 0;
-    tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
 
     if (!tenure->anonymous && began_within(tenure, 2, CONTEST_WINDOW, now) &&
         (!tenure->bounce_log_time || now - tenure->bounce_log_time > BOUNCE_LOG_INTERVAL)) {
@@ -72,11 +78,12 @@ static void end(struct lg_tenure *tenure, int64_t now)
 
 static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
+    tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
     /* We were frozen or cut off since we claimed it, so old writes may still be on their way in. */
     if (now >= claim->lease_end && !tenure->anonymous)
         tenure->not_before = now + LG_LEASE;
     else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited))
-        begin(tenure, claim, now);
+        begin(tenure, now);
 }
 
 static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
@@ -157,7 +164,7 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
                                                                           : LG_PLEA_NONE,
         .confirmed = demanded && tenure->confirmed,
         .confirmed_generation = tenure->confirmed_generation,
-        .may_summon = tenure->state == LG_TENURE_STANDBY || now < tenure->summon_until,
+        .summoning = now < tenure->summon_until,
         .release = tenure->state == LG_TENURE_YIELDING && drained,
     };
 }

@@ -29,6 +29,7 @@ struct lg_tenure {
 
     int64_t not_before;
     int64_t start_times[3]; /* of the last spells, newest first */
+    unsigned bounces;       /* spells in a row that began soon after the one before */
     int64_t last_write_time;
     int64_t bounce_log_time;
 
