@@ -100,7 +100,8 @@ static void start_batch(void *context, struct lg_batch *batch)
 
 /*
  * A read of just what an earlier write is bringing takes its data from that write, and completes
- * with it. In the queue it would wait for the write, and later writes would wait for it.
+ * with it. In the queue it would wait for the write, and later writes would wait for it. Like
+ * the cache it needs the lease: a write's late success does not show that nothing has replaced it.
  */
 static bool follow_write(struct lg_request *read, struct lg_request *write)
 {
@@ -122,7 +123,7 @@ static void add_read(struct lg_path *path, struct lg_request *request)
 
     if (hit)
         finish_from_cache(path, request);
-    else if (!follow_write(request, write))
+    else if (!path->lease_valid || !follow_write(request, write))
         lg_queue_add(&path->queue, request);
     if (path->reads_ahead && serves_from_cache(path) && range.length <= MAX_CACHED_REQUEST)
         lg_readahead_follow(&path->readahead, path->transfers.volume, path->size, range,
