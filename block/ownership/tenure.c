@@ -147,6 +147,7 @@ void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, in
         consider_failback(tenure, claim, now);
     } else {
         tenure->failback_possible_since = 0;
+        tenure->failing_back = false;
     }
 }
 
@@ -158,10 +159,10 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
         .anonymous = tenure->anonymous,
         .self = tenure->self,
         .abstain = tenure->drained,
-        .plea = demanded                                                  ? LG_PLEA_OPERATOR
-                : now < tenure->writes_wait_until                         ? LG_PLEA_WRITES
-                : tenure->failing_back && tenure->failback_possible_since ? LG_PLEA_FAILBACK
-                                                                          : LG_PLEA_NONE,
+        .plea = demanded                          ? LG_PLEA_OPERATOR
+                : now < tenure->writes_wait_until ? LG_PLEA_WRITES
+                : tenure->failing_back            ? LG_PLEA_FAILBACK
+                                                  : LG_PLEA_NONE,
         .confirmed = demanded && tenure->confirmed,
         .confirmed_generation = tenure->confirmed_generation,
         .summoning = now < tenure->summon_until,
