@@ -17,6 +17,7 @@ function(lungate_add_pytest name path)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(sim)
 add_subdirectory(engines)
 add_subdirectory(ring)
 add_subdirectory(system)

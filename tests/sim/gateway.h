@@ -1,0 +1,69 @@
+/*
+ * A gateway machine: its sockets, the kernel's ring, and a daemon that runs the real block layer as
+ * handler/lun.c does, on a clock of its own and under the watchdog.
+ */
+#pragma once
+
+#include "block/disk.h"
+#include "tests/sim/engine.h"
+
+/* Set the request's kind, range, data, force and modify, and `ended`. */
+struct command {
+    struct lg_request request;
+    /* Called once. The result is COMMAND_LOST if the machine lost power. */
+    void (*ended)(struct command *command, int result);
+
+    GList link;
+    struct process *process;
+};
+
+#define COMMAND_LOST 1
+
+enum condition {
+    PROCESS_FROZEN,
+    MACHINE_FROZEN,
+    CRASHED,
+    POWERED_OFF,
+    STOPPED,
+    DRAINED,
+    CUT_FROM_STORE,
+    CUT_FROM_HOSTS,
+    SLOW_ENGINE,
+    FLAKY_ENGINE,
+    CONDITIONS
+};
+
+struct gateway {
+    unsigned index;
+    bool is[CONDITIONS];
+    struct process *process; /* NULL while no daemon runs */
+    struct lg_gateway settings;
+    uint64_t size; /* as configured */
+    enum lg_role role;
+    unsigned spells; /* as the owner */
+
+    int64_t clock_offset;
+    int drift; /* in thousandths */
+    unsigned boots;
+    GQueue socket, ring;
+    int64_t socket_empty_time;
+    struct event read_socket, start;
+};
+
+extern struct gateway gateways[MAX_GATEWAYS];
+
+void gateways_start(void);
+bool gateways_have_ended(void);
+
+/* A daemon is started whenever no condition prevents it. */
+void gateway_set(struct gateway *gateway, enum condition condition, bool value);
+void gateway_receive(struct gateway *gateway, struct command *command);
+void gateway_set_login(struct gateway *gateway, unsigned host, bool logged_in);
+/* Whether its kernel talks to hosts. */
+bool gateway_is_reachable(const struct gateway *gateway);
+
+/* NULL unless a daemon is there and awake. It runs soon, so the caller may give it orders. */
+struct lg_disk *gateway_disk(struct gateway *gateway);
+/* What REPORT TARGET PORT GROUPS says of the gateway's own group. */
+bool gateway_is_optimized(const struct gateway *gateway);
+void gateway_reset_connection(struct gateway *gateway);

@@ -1,0 +1,132 @@
+#!/usr/bin/python3
+"""Shows that the simulator can fail: removes one safeguard at a time from a copy of the source.
+
+usage: tests/sim/mutate.py [GLOB...]    (by default, every mutation)
+"""
+
+import fnmatch
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+SOURCE = Path(__file__).resolve().parents[2]
+# As many as CI runs.
+SEEDS = ["--count", "10000"]
+
+
+class Mutation(NamedTuple):
+    name: str
+    path: str
+    old: str
+    new: str
+    scenario: str = ""  # which must catch it; otherwise a seed must
+
+
+CLAIM = "block/ownership/claim.c"
+TENURE = "block/ownership/tenure.c"
+MUTATIONS = [
+    # The fence is the engine's, so it is taken out of the model.
+    Mutation("fence", "tests/sim/store.c", "return fenced_out ||", "return (fenced_out && 0) ||"),
+    Mutation("fence-required", CLAIM, "return is_fenced(round) || is_ours", "return 1 || is_ours"),
+    Mutation("lease-wait", CLAIM, "? LEASE_WAIT :", "? 0 :"),
+    Mutation("lease", "block/disk.c", "claim && path->now < claim->lease_end", "claim"),
+    Mutation("settle-wait", CLAIM, "LEASE_WAIT : SETTLE_WAIT", "LEASE_WAIT : 0"),
+    Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",
+             "batch->started)"),
+    # A write that came to a non-owner waits for the takeover, and then runs.
+    Mutation("refusal", "block/disk.c", "if (disk->tenure.state == LG_TENURE_YIELDING && !writes",
+             "if (writes && !(request->tenure = disk->tenure.number)) {"
+             "  disk->tenure.writes_wait_until = disk->path.now + 2 * LG_SECOND; continue; }"
+             "if (disk->tenure.state == LG_TENURE_YIELDING && !writes"),
+    Mutation("refusal-at-all", "block/disk.c", "writes && !may_write(disk, request)", "0"),
+    Mutation("drain-before-release", "block/disk.c", "lg_path_is_empty(&disk->path);", "1;"),
+    Mutation("invalidate-on-takeover", "block/disk.c", "lg_path_distrust(path);", ""),
+    Mutation("invalidate-on-write", "block/path.c", "} else if (known) {",
+             "} else if (known) { return;"),
+    Mutation("invalidate-on-zeroing", "block/path.c",
+             "lg_cache_forget(&path->cache, batch->range);", ""),
+    Mutation("spoil-on-write", "block/path.c",
+             "lg_readahead_spoil(&path->readahead, batch->range);", ";"),
+    Mutation("spoil-on-fetch", "block/readahead.c", "spoil(fetch, batch->range);", ";"),
+    Mutation("sync", "block/transfer.c", "!transfers->write_back || transfers->volume",
+             "transfers->volume"),
+    Mutation("sync-forced", "block/transfer.c", "batch->must_sync |= member->force;", ""),
+    Mutation("sync-flush", "block/path.c", "!needs_flushes(path)", "1"),
+    Mutation("sync-again", "block/transfer.c", "transfers->sync_failures += result != 0;", ""),
+    Mutation("deadline", "block/disk.c", "lg_path_expire(path, path->now, -ENOTCONN);", ""),
+    Mutation("wait-after-thaw", "block/disk.c", "lg_tenure_wake(&disk->tenure, path->now);", ";",
+             "old_write_in_the_socket_after_a_thaw"),
+    Mutation("wait-after-start", "block/disk.c", "lg_tenure_wake(&disk->tenure, disk->birth_time);",
+             "", "old_write_in_the_socket_after_a_restart"),
+    Mutation("follow-under-lease", "block/path.c", "!path->lease_valid || !follow_write",
+             "!follow_write", "read_behind_a_write_that_was_superseded"),
+    Mutation("watchdog-on-standby", "block/disk.c", "!disk->session.can_evict",
+             "!disk->session.can_evict && claim && claim->holding",
+             "freeze_just_after_taking_the_lock"),
+    Mutation("intent", CLAIM, "!claim->record.held && !record.fenced", "0",
+             "late_claim_without_a_fence"),
+    Mutation("confirmed-generation", CLAIM,
+             "round->wishes->confirmed_generation == round->claim->record.generation", "1",
+             "confirmation_outlived_by_its_owner"),
+    Mutation("summons", CLAIM, "lg_plea_leaves_hosts(wishes->plea)", "0",
+             "failback_past_a_third_gateway"),
+    Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",
+             "death_just_after_a_move"),
+    Mutation("bounce-ends", TENURE, "tenure->bounces == MAX_BOUNCES", "0", "hosts_that_disagree"),
+]
+
+
+def simulate(copy: Path, scenario: str) -> str:
+    """What the simulator's failure says, or an empty string if it passes."""
+    built = subprocess.run(["cmake", "--build", copy / "build", "--target", "lungate-sim"],
+                           stdout=subprocess.PIPE, text=True)
+    if built.returncode:
+        sys.exit(built.stdout)
+    arguments = ["--scenario", scenario] if scenario else SEEDS
+    run = subprocess.run([copy / "build/bin/lungate-sim", *arguments], capture_output=True,
+                         text=True)
+    if not run.returncode:
+        return ""
+    # A crash would say nothing of the simulator's checks.
+    found = re.search(r"FAILED: (.*)\n.*lungate-sim (.*) --trace", run.stderr)
+    if not found:
+        sys.exit(f"the simulator crashed:\n{run.stderr}")
+    return f"{found[2]}: {found[1]}"
+
+
+def is_caught(copy: Path, mutation: Mutation) -> bool:
+    path = copy / mutation.path
+    original = path.read_text()
+    if original.count(mutation.old) != 1:
+        print(f"{mutation.name}: NO LONGER APPLIES to {mutation.path}", flush=True)
+        return False
+    path.write_text(original.replace(mutation.old, mutation.new))
+    failure = simulate(copy, mutation.scenario)
+    path.write_text(original)
+    print(f"{mutation.name}: {failure or 'SURVIVED'}", flush=True)
+    return bool(failure)
+
+
+def main() -> None:
+    chosen = [mutation for mutation in MUTATIONS
+              if any(fnmatch.fnmatch(mutation.name, glob) for glob in sys.argv[1:] or ["*"])]
+    if not chosen:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory(prefix="lungate-mutate-") as folder:
+        copy = Path(folder) / "source"
+        shutil.copytree(SOURCE, copy, ignore=shutil.ignore_patterns(".git", "build", "build-*"))
+        subprocess.run(["cmake", "-S", copy, "-B", copy / "build", "-G", "Ninja"], check=True,
+                       stdout=subprocess.DEVNULL)
+        if failure := simulate(copy, "*") or simulate(copy, ""):
+            sys.exit(f"it fails with no mutation: {failure}")
+        missed = [mutation.name for mutation in chosen if not is_caught(copy, mutation)]
+    if missed:
+        sys.exit(f"not caught: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+#include "tests/sim/world.h"
+
+#include "tests/sim/faults.h"
+#include "tests/sim/workload.h"
+
+#include <inttypes.h>
+
+/* Enough for a host's timeout, an engine's, RBD's watch and a takeover, one after another. */
+#define RECOVERY_LIMIT (120 * SECOND)
+#define SETTLING_TIME (60 * SECOND)
+
+struct setup setup;
+
+static void choose_engine(void)
+{
+    struct lg_abilities *abilities = &setup.abilities;
+
+    setup.lock_outlives_connection = one_in(2);
+    abilities->fenced = !one_in(3);
+    abilities->sync = between(LG_SYNC_ALWAYS, LG_SYNC_BY_FLUSH);
+    abilities->max_transfer = (one_in(4) ? between(4, 16) : MAX_SECTORS) * SECTOR;
+    abilities->discard_unit = SECTOR;
+    abilities->queue_depth = one_in(4) ? between(1, 4) : 64;
+    abilities->merge_window = between(1, 4);
+    setup.lacks_zeroing = one_in(3);
+    setup.has_fence_remedy = !abilities->fenced && setup.gateways == 1 && one_in(2);
+    setup.server_timeout = between(SECOND, 7 * SECOND);
+    setup.client_timeout = spread(2 * SECOND, 42 * SECOND);
+}
+
+static void choose_setup(void)
+{
+    setup = (struct setup){.address.location = "sim"};
+    setup.gateways = one_in(8) ? 1 : one_in(3) ? 3 : 2;
+    setup.hosts = one_in(3) ? 1 : 2;
+    setup.preferred = one_in(4) ? MAX_GATEWAYS : 0;
+    setup.pinned = setup.gateways == 1 ? !one_in(3) : one_in(30);
+    choose_engine();
+    setup.address.write_back = one_in(4);
+    setup.address.readahead = !one_in(8);
+    setup.address.merge = !one_in(8);
+    setup.address.cache_limit = one_in(12) ? 0 : UINT64_MAX;
+    setup.address.iops = one_in(16) ? between(8, 40) : 0;
+    setup.cache_budget = (one_in(3) ? between(5, 80) : 1024) * LG_KIB;
+    setup.command_time = spread(2 * SECOND, 25 * SECOND);
+    setup.host_timeout = one_in(8) ? 30 * SECOND : between(5 * SECOND, 8 * SECOND);
+    setup.check_interval = one_in(8) ? 20 * SECOND : between(2 * SECOND, 6 * SECOND);
+}
+
+void world_start(void)
+{
+    trace("%u gateways, %u hosts, preferred %u, pinned %d, lasting lock %d, fenced %d, sync %d, "
+          "write cache %d, checks every %d s",
+          setup.gateways, setup.hosts, setup.preferred, setup.pinned,
+          setup.lock_outlives_connection, setup.abilities.fenced, setup.abilities.sync,
+          setup.address.write_back, (int)(setup.check_interval / SECOND));
+    reference_start();
+    store_start();
+    gateways_start();
+    hosts_start();
+}
+
+static bool all_is_over(void)
+{
+    return gateways_have_ended() && engine_is_quiet();
+}
+
+void world_end(void)
+{
+    run_until(hosts_are_idle, RECOVERY_LIMIT, "the hosts' requests to end");
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        if (hosts->routes[i].usable && gateway_disk(&gateways[i]))
+            host_issue(hosts, LG_READ, 0, 32, false, &gateways[i]);
+    }
+    run_until(hosts_are_idle, RECOVERY_LIMIT, "the last reads");
+    hosts_stop();
+    for (unsigned i = 0; i < setup.gateways; i++)
+        gateway_set(&gateways[i], gateway_disk(&gateways[i]) ? STOPPED : POWERED_OFF, true);
+    run_until(all_is_over, RECOVERY_LIMIT, "the daemons to end");
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        gateway_set(&gateways[i], POWERED_OFF, true);
+        for (unsigned j = 0; j < setup.hosts; j++)
+            require(!hosts[j].routes[i].commands, "g%u never answered a request", i);
+    }
+    store_lose_power();
+    timeline_end();
+}
+
+static unsigned count_spells(void)
+{
+    unsigned spells = 0;
+
+    for (unsigned i = 0; i < setup.gateways; i++)
+        spells += gateways[i].spells;
+    return spells;
+}
+
+static void check_that_it_settles(void)
+{
+    uint64_t size = 0;
+
+    run_for(SETTLING_TIME);
+
+    unsigned spells = count_spells();
+    bool failback_is_due =
+        setup.preferred < setup.gateways && gateways[setup.preferred].role != LG_ROLE_OWNER;
+
+    trace("ownership should have settled");
+    run_for(SETTLING_TIME);
+    require(count_spells() <= spells + failback_is_due, "ownership moved %u more times",
+            count_spells() - spells);
+    for (struct gateway *gateway = gateways; gateway < gateways + setup.gateways; gateway++) {
+        struct lg_disk *disk = gateway_disk(gateway);
+
+        if (!disk || (setup.pinned && gateway->role != LG_ROLE_OWNER))
+            continue;
+        require(!lg_disk_status(disk).result, "g%u has not recovered: %s", gateway->index,
+                lg_disk_status(disk).trouble);
+        size = size ?: lg_disk_size(disk);
+        require(lg_disk_size(disk) == size, "the gateways disagree about the size");
+    }
+}
+
+void world_run_seed(uint64_t seed)
+{
+    char name[40];
+
+    g_snprintf(name, sizeof(name), "--seed %" PRIu64, seed);
+    timeline_start(seed, name);
+    choose_setup();
+    world_start();
+    workload_start();
+    faults_start();
+    run_for(spread(4 * SECOND, 40 * SECOND));
+    faults_end();
+    workload_trickle();
+    run_until(workload_has_written, RECOVERY_LIMIT, "writes to succeed again");
+    /* It costs as much as several other runs. */
+    if (one_in(24))
+        check_that_it_settles();
+    workload_stop();
+    world_end();
+}
