@@ -182,6 +182,7 @@ int lg_write_request(struct lg_volume *volume, const struct lg_request_record *r
 int lg_clear_records(struct lg_volume *volume, GError **error)
 {
     return volume->engine->set_record(volume, "request", "", error)
+               ?: volume->engine->set_record(volume, "intent", "", error)
                ?: volume->engine->set_record(volume, "owner", "", error);
 }
 
