@@ -34,7 +34,7 @@ MUTATIONS = [
     Mutation("fence-required", CLAIM, "return is_fenced(round) || is_ours", "return 1 || is_ours"),
     Mutation("lease-wait", CLAIM, "? LEASE_WAIT :", "? 0 :"),
     Mutation("lease", "block/disk.c", "claim && path->now < claim->lease_end", "claim"),
-    Mutation("settle-wait", CLAIM, "LEASE_WAIT : SETTLE_WAIT", "LEASE_WAIT : 0"),
+    Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0"),
     Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",
              "batch->started)"),
     # A write that came to a non-owner waits for the takeover, and then runs.
