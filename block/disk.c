@@ -169,7 +169,8 @@ void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
 static bool may_write(const struct lg_disk *disk, const struct lg_request *request)
 {
     return disk->tenure.anonymous ||
-           (disk->tenure.state == LG_TENURE_OWNER && request->tenure == disk->tenure.number);
+           (disk->tenure.state == LG_TENURE_OWNER && request->tenure == disk->tenure.number &&
+            (!request->origin_time || disk->tenure.start_times[0] < request->origin_time));
 }
 
 static void refuse(struct lg_disk *disk, struct lg_request *request)

@@ -33,6 +33,7 @@ static void send_piece(struct piece *piece, struct lg_range range)
         .kind = fill->order.kind,
         .range = range,
         .data = {&fill->repeated_pattern, 1},
+        .origin_time = fill->order.origin_time,
         .deadline = fill->order.deadline,
         .done = piece_done,
     };

@@ -12,6 +12,7 @@ struct lg_fill_order {
     size_t range_count;
     const void *pattern;
     size_t pattern_size; /* a power of two, up to 1 MiB, that divides every range's length */
+    int64_t origin_time; /* these two are as in a request */
     int64_t deadline;
     /* Called once, from lg_disk_run(), with the first failure if there was one. */
     void (*done)(void *context, int result);

@@ -1,8 +1,5 @@
 #include "block/path.h"
 
-/* Larger transfers run at the engine's full speed already, and would only flush the cache. */
-#define MAX_CACHED_REQUEST (256 * LG_KIB)
-
 static bool serves_from_cache(const struct lg_path *path)
 {
     return path->may_cache && path->lease_valid && path->cache.limit;
@@ -18,7 +15,7 @@ static void finish_from_cache(struct lg_path *path, struct lg_request *request)
 static void update_cache(struct lg_path *path, const struct lg_batch *batch, int result)
 {
     const struct lg_request *first = batch->members.head ? batch->members.head->data : NULL;
-    bool small = first && first->range.length <= MAX_CACHED_REQUEST;
+    bool small = first && first->range.length <= LG_MAX_CACHED_REQUEST;
     bool known = result == 0 && batch->cacheable && batch->buffer && !batch->writing_zeros;
 
     if (!lg_kind_writes(batch->kind)) {
@@ -125,7 +122,7 @@ static void add_read(struct lg_path *path, struct lg_request *request)
         finish_from_cache(path, request);
     else if (!path->lease_valid || !follow_write(request, write))
         lg_queue_add(&path->queue, request);
-    if (path->reads_ahead && serves_from_cache(path) && range.length <= MAX_CACHED_REQUEST)
+    if (path->reads_ahead && serves_from_cache(path) && range.length <= LG_MAX_CACHED_REQUEST)
         lg_readahead_follow(&path->readahead, path->transfers.volume, path->size, range,
                             hit || behind_write, path->now);
 }

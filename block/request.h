@@ -8,6 +8,8 @@
 /* The most that one request may move, and may zero. fill.h does more. */
 #define LG_MAX_TRANSFER (32 * LG_MIB)
 #define LG_MAX_ZERO (64 * LG_MIB)
+/* Larger transfers run at the engine's full speed already, and would only flush the cache. */
+#define LG_MAX_CACHED_REQUEST (256 * LG_KIB)
 
 enum lg_kind {
     LG_READ,
@@ -37,6 +39,11 @@ struct lg_request {
     struct lg_range range;
     struct lg_vector data; /* reads and writes: at least range.length bytes */
     int64_t deadline;      /* by which it is answered, on the host's clock */
+    /*
+     * For a step of a longer job: when the job arrived. A write is refused unless this gateway has
+     * owned the LUN ever since. 0 for a request that stands alone.
+     */
+    int64_t origin_time;
     bool force; /* a read comes from the engine, and a write is durable, whatever the options */
     /* For an update. Changes the range's data in place, or returns false. */
     bool (*modify)(struct lg_request *request, void *data);

@@ -1,11 +1,13 @@
 # The device server knows nothing of tcmu-runner, so that tests can link it alone.
 add_library(lungate-scsi STATIC
-  scsi/alua.c scsi/command.c scsi/inquiry.c scsi/mode.c scsi/provisioning.c scsi/readwrite.c scsi/status.c
-  scsi/table.c)
+  scsi/allocation.c scsi/alua.c scsi/command.c scsi/copy.c scsi/inquiry.c scsi/job.c scsi/medium.c
+  scsi/mode.c scsi/opcodes.c scsi/provisioning.c scsi/readwrite.c scsi/status.c scsi/table.c
+  scsi/update.c scsi/verify.c)
 target_link_libraries(lungate-scsi PUBLIC lungate-block)
 
 # The daemon supplies its own symbols and libtcmu's when it loads the handler.
-add_library(handler_lungate MODULE bus.c configfs.c handler.c log.c lun.c ring.c watchdog.c)
+add_library(handler_lungate MODULE
+  access.c attributes.c bus.c configfs.c directory.c handler.c log.c lun.c ring.c watchdog.c)
 target_link_libraries(handler_lungate PRIVATE lungate-scsi lungate-allocator ${CMAKE_DL_LIBS})
 set_target_properties(handler_lungate lungate-scsi PROPERTIES C_VISIBILITY_PRESET hidden)
 set_target_properties(handler_lungate PROPERTIES

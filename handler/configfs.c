@@ -1,53 +1,11 @@
 #include "handler/configfs.h"
 
+#include "handler/attributes.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define TARGET "/sys/kernel/config/target"
-
-/* An attribute is one page at most, whatever size it claims. NULL if it cannot be read. */
-static char *read_attribute(const char *folder, const char *name)
-{
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    char text[4096];
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text));
-
-    if (fd >= 0)
-        close(fd);
-    /* Lists have a null after each line. */
-    for (ssize_t i = 0; i < length; i++)
-        text[i] = text[i] ?: '\n';
-    return length < 0 ? NULL : g_strchomp(g_strndup(text, length));
-}
-
-static long read_number(const char *folder, const char *name, long unreadable)
-{
-    g_autofree char *text = read_attribute(folder, name);
-
-    return text ? strtol(text, NULL, 10) : unreadable;
-}
-
-static char **read_lines(const char *folder, const char *name)
-{
-    g_autofree char *text = read_attribute(folder, name);
-
-    return g_strsplit(text ?: "", "\n", -1);
-}
-
-/* The full path of each entry. */
-static GPtrArray *list_folder(const char *folder, const char *name)
-{
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    g_autoptr(GDir) entries = g_dir_open(path, 0, NULL);
-    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-
-    for (const char *entry; entries && (entry = g_dir_read_name(entries));)
-        g_ptr_array_add(paths, g_build_filename(path, entry, NULL));
-    return paths;
-}
 
 char *configfs_folder(struct tcmu_device *device)
 {
@@ -85,22 +43,8 @@ static uint64_t logged_in_hosts(const char *portal_group)
     return hosts;
 }
 
-/* A member is FABRIC/TARGET/tpgt_TAG/lun_NUMBER. Returns its portal group's folder, or NULL. */
-static char *portal_group_of(const char *member, uint16_t *tag)
-{
-    g_auto(GStrv) parts = g_strsplit(member, "/", -1);
-
-    if (g_strv_length(parts) != 4 || !g_str_has_prefix(parts[2], "tpgt_"))
-        return NULL;
-
-    g_autofree char *fabric = g_ascii_strdown(parts[0], -1);
-
-    *tag = strtoul(parts[2] + strlen("tpgt_"), NULL, 10);
-    return g_build_filename(TARGET, fabric, parts[1], parts[2], NULL);
-}
-
 /* Every gateway has every gateway's group, and only its own has a portal group that is enabled. */
-static void read_group(const char *folder, struct settings *settings)
+static void read_group(const char *folder, bool with_hosts, struct settings *settings)
 {
     struct scsi_identity *identity = &settings->identity;
     struct scsi_port_group group = {.id = read_number(folder, "tg_pt_gp_id", 0)};
@@ -125,7 +69,7 @@ static void read_group(const char *folder, struct settings *settings)
             g_strlcpy(settings->group_name, strrchr(folder, '/') + 1, sizeof(settings->group_name));
             settings->gateway.group = group.id;
             settings->gateway.preferred = read_number(folder, "preferred", 0);
-            settings->gateway.hosts |= logged_in_hosts(portal_group);
+            settings->gateway.hosts |= with_hosts ? logged_in_hosts(portal_group) : 0;
         }
     }
     if (group.port)
@@ -137,7 +81,7 @@ static int compare_groups(const void *a, const void *b)
     return ((const struct scsi_port_group *)a)->id - ((const struct scsi_port_group *)b)->id;
 }
 
-bool configfs_read_settings(const char *folder, struct settings *settings)
+bool configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings)
 {
     struct lg_gateway *gateway = &settings->gateway;
     struct scsi_identity *identity = &settings->identity;
@@ -147,13 +91,14 @@ bool configfs_read_settings(const char *folder, struct settings *settings)
 
     *settings = (struct settings){0};
     for (unsigned i = 0; i < groups->len; i++)
-        read_group(groups->pdata[i], settings);
+        read_group(groups->pdata[i], with_hosts, settings);
     qsort(identity->groups, identity->group_count, sizeof(identity->groups[0]), compare_groups);
 
     gethostname(host, sizeof(host) - 1);
     g_strlcpy(gateway->machine, machine && *machine ? machine : host, sizeof(gateway->machine));
     g_snprintf(gateway->name, sizeof(gateway->name), "%s%s", host, strrchr(folder, '/'));
     gateway->pinned = read_number(folder, "attrib/emulate_pr", 1) != 0;
+    identity->reservations = gateway->pinned && read_number(folder, "attrib/pgr_support", 1);
     settings->drained = identity->group_count > 1 && access(DRAIN_FILE, F_OK) == 0;
     settings->kernel_timeout = read_number(folder, "attrib/cmd_time_out", 30) * LG_SECOND;
 

@@ -24,8 +24,11 @@ struct settings {
 /* The backstore's folder, which ends in its name, or NULL. For g_free(). */
 char *configfs_folder(struct tcmu_device *device);
 
-/* False if the backstore is gone, or going. */
-bool configfs_read_settings(const char *folder, struct settings *settings);
+/*
+ * False if the backstore is gone, or going. A LUN's thread must not ask for the hosts: while the
+ * kernel removes an ACL, it keeps their folder locked until that host's commands are answered.
+ */
+bool configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings);
 
 /*
  * Sets the state of one of the backstore's ALUA groups, and has LIO give a unit attention to every

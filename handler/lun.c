@@ -1,7 +1,9 @@
 #include "handler/lun.h"
 
 #include "block/loop.h"
+#include "handler/access.h"
 #include "handler/configfs.h"
+#include "handler/directory.h"
 #include "handler/log.h"
 #include "handler/ring.h"
 #include "handler/watchdog.h"
@@ -55,6 +57,7 @@ struct lun {
         struct alua_view news; /* to announce as well; zero if there is none */
         struct settings settings;
         bool found;
+        bool write_protected;
     } reading;
 
     GMutex lock; /* guards all below */
@@ -106,6 +109,7 @@ static void apply_settings(struct lun *lun, const struct settings *settings)
     lun->unit.identity = settings->identity;
     lg_disk_set_gateway(lun->unit.disk, &settings->gateway);
     lg_disk_set_drained(lun->unit.disk, settings->drained || lun->drained_by_order);
+    directory_publish(&lun->unit, lun->folder);
 }
 
 static void refresh_identity(struct scsi_unit *unit)
@@ -113,8 +117,10 @@ static void refresh_identity(struct scsi_unit *unit)
     struct lun *lun = lg_container_of(unit, struct lun, unit);
     struct settings settings;
 
-    if (configfs_read_settings(lun->folder, &settings))
-        apply_settings(lun, &settings);
+    if (!configfs_read_settings(lun->folder, false, &settings))
+        return;
+    settings.gateway.hosts = lun->settings.gateway.hosts;
+    apply_settings(lun, &settings);
 }
 
 static void settings_were_read(struct lg_task *task)
@@ -122,6 +128,7 @@ static void settings_were_read(struct lg_task *task)
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
     int64_t now = lg_now();
 
+    lun->unit.write_protected = lun->reading.write_protected;
     if (lun->reading.found)
         apply_settings(lun, &lun->reading.settings);
     lun->next_settings_time =
@@ -151,7 +158,8 @@ static void read_settings(struct lg_task *task)
 {
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
 
-    lun->reading.found = configfs_read_settings(lun->folder, &lun->reading.settings);
+    lun->reading.found = configfs_read_settings(lun->folder, true, &lun->reading.settings);
+    lun->reading.write_protected = access_is_write_protected(lun->folder);
     if (lun->reading.found)
         announce(lun, lun->reading.news, &lun->reading.settings);
     task->run = settings_were_read;
@@ -172,6 +180,7 @@ static void follow_orders(struct lg_task *task)
     lun->drained_by_order = orders.drained;
     lg_disk_set_drained(disk, lun->settings.drained || orders.drained);
     lg_disk_grow(disk, orders.size);
+    directory_publish(&lun->unit, lun->folder);
     if (orders.take_over)
         lg_disk_take_over(disk, orders.confirmed);
     if (orders.close)
@@ -249,6 +258,7 @@ static void serve_ring(struct lun *lun)
         for (struct scsi_command *command; (command = ring_next(&lun->ring));)
             scsi_execute(&lun->unit, command, now + command_time(lun));
 
+        int64_t jobs_wake = scsi_run(&lun->unit, now);
         int64_t disk_wake = lg_disk_run(disk);
 
         ring_announce(&lun->ring);
@@ -257,7 +267,7 @@ static void serve_ring(struct lun *lun)
 
         int64_t chores_wake = do_chores(lun, now);
 
-        if (lg_loop_turn(&lun->loop, lun->ring.fd, MIN(disk_wake, chores_wake)))
+        if (lg_loop_turn(&lun->loop, lun->ring.fd, MIN(MIN(jobs_wake, disk_wake), chores_wake)))
             ring_clear_wakeup(&lun->ring);
     }
 }
@@ -275,7 +285,11 @@ static void *serve(void *data)
     struct lun *lun = data;
     struct lg_disk *disk = lun->unit.disk;
 
+    directory_publish(&lun->unit, lun->folder);
     serve_ring(lun);
+    lg_door_shut(lun->unit.door);
+    directory_withdraw(&lun->unit);
+    lg_loop_turn(&lun->loop, -1, 0);
     ring_release(&lun->ring);
     watchdog_feed(&lun->watchdog, false, 0);
     publish_flag(lun, &lun->has_ring, false);
@@ -287,6 +301,7 @@ static void *serve(void *data)
     /* Only now: the kernel can hold a read of configfs up until the daemon has let go. */
     while (lun->next_settings_time == LG_NEVER)
         lg_loop_turn(&lun->loop, -1, LG_NEVER);
+    lg_door_unref(lun->unit.door);
     lg_disk_free(disk);
     g_atomic_rc_box_release_full(lun, clear_lun);
     return NULL;
@@ -323,6 +338,7 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
     lun->report.result = -ENOTCONN;
     lun->loop.host.log = log_for_disk;
     lun->unit = (struct scsi_unit){
+        .host = &lun->loop.host,
         .disk = lg_disk_new(&lun->loop.host, &(struct lg_disk_config){.address = lun->address,
                                                                       .size = size,
                                                                       .is_lun = true,
@@ -334,7 +350,9 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
         .announced_size = size,
         .answer = answer,
         .refresh_identity = refresh_identity,
+        .look_up = directory_look_up,
     };
+    lun->unit.door = lg_door_new(&lun->loop.host, lun->unit.disk);
     return 0;
 }
 

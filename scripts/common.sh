@@ -15,11 +15,15 @@ as_root() {
     fi
 }
 
-# Installs what is missing and builds. Arguments go to CMake.
-build() {
+# Installs what is missing and prepares the build folder. Arguments go to CMake.
+configure() {
     "$LUNGATE_SOURCE/scripts/setup"
     cmake -S "$LUNGATE_SOURCE" -B "$LUNGATE_BUILD" -G Ninja --log-level=WARNING \
         "-DLUNGATE_TCMU_SOURCE=$LUNGATE_CACHE/tcmu-source" "$@"
+}
+
+build() {
+    configure "$@"
     cmake --build "$LUNGATE_BUILD"
 }
 

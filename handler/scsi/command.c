@@ -88,6 +88,14 @@ void answer_bad_field(struct scsi_command *command, unsigned byte)
     answer(command, SCSI_CHECK_CONDITION);
 }
 
+void answer_miscompare(struct scsi_command *command, uint32_t offset)
+{
+    format_sense(command->sense, SENSE_MISCOMPARE);
+    command->sense[0] |= 0x80; /* VALID: the information field follows */
+    put_be(command->sense + 3, 4, offset);
+    answer(command, SCSI_CHECK_CONDITION);
+}
+
 void answer_data(struct scsi_command *command, const void *reply, size_t length, size_t allocation)
 {
     length = MIN(length, MIN(allocation, command->data_length));
@@ -141,6 +149,69 @@ bool blocks_to_bytes(struct scsi_command *command, struct lg_range blocks, struc
     }
     *bytes = (struct lg_range){blocks.offset * block_size, blocks.length * block_size};
     return true;
+}
+
+bool accept_transfer_flags(struct scsi_command *command)
+{
+    uint8_t flags = scsi_cdb_length(command->cdb[0]) > 6 ? command->cdb[1] : 0;
+
+    if (flags & 0xe0) {
+        answer_bad_field(command, 1);
+        return false;
+    }
+    command->request.force = flags & 0x08;
+    return true;
+}
+
+bool transfer_range(struct scsi_command *command, struct lg_range *range)
+{
+    if (!accept_transfer_flags(command) ||
+        !blocks_to_bytes(command, cdb_blocks(command->cdb), range))
+        return false;
+    /* The kernel does not compare the CDB's length with the transport's. */
+    if (range->length > command->unit->max_transfer || range->length > command->data_length) {
+        answer_bad_field(command, cdb_length_byte(command->cdb));
+        return false;
+    }
+    return true;
+}
+
+bool has_parameter_list(struct scsi_command *command, size_t length, size_t header)
+{
+    if (length == 0)
+        answer_good(command);
+    else if (length < header || length > command->data_length)
+        answer_sense(command, SENSE_BAD_LIST_LENGTH);
+    else
+        return true;
+    return false;
+}
+
+size_t first_difference(struct lg_vector vector, size_t skip, const uint8_t *bytes, size_t length)
+{
+    size_t same = 0;
+
+    for (const struct iovec *part = vector.parts; same < length; part++) {
+        size_t skipped = MIN(skip, part->iov_len);
+        size_t size = MIN(part->iov_len - skipped, length - same);
+        const uint8_t *theirs = (const uint8_t *)part->iov_base + skipped;
+
+        skip -= skipped;
+        if (memcmp(theirs, bytes + same, size) != 0) {
+            while (size-- && *theirs++ == bytes[same])
+                same++;
+            break;
+        }
+        same += size;
+    }
+    return same;
+}
+
+void note_origin(struct scsi_command *command)
+{
+    struct lg_host *host = command->unit->host;
+
+    command->request.origin_time = command->request.origin_time ?: host->now(host);
 }
 
 struct scsi_command *command_of(struct lg_request *request)

@@ -26,7 +26,8 @@ static void standard_data(struct scsi_command *command, size_t allocation)
     reply[2] = 0x06; /* SPC-4 */
     reply[3] = 0x12; /* HISUP, response format 2 */
     reply[4] = sizeof(reply) - 5;
-    reply[5] = command->unit->identity.group_count ? 0x10 : 0;     /* TPGS: implicit ALUA */
+    reply[5] = command->unit->identity.group_count ? 0x10 : 0; /* TPGS: implicit ALUA */
+    reply[5] |= 0x08;                                          /* 3PC: there is a copy manager */
     reply[6] = command->unit->identity.group_count > 1 ? 0x10 : 0; /* MULTIP */
     reply[7] = 0x02;                                               /* CMDQUE */
     put_text(reply + 8, VENDOR PRODUCT REVISION, 28);
@@ -59,14 +60,11 @@ static size_t vendor_designator(const char *serial, uint8_t *designator)
 }
 
 /* tcmu-runner's rule: 6001405, then the serial's first 25 hexadecimal digits. */
-static size_t naa_designator(const char *serial, uint8_t *designator)
+void scsi_name(const char *serial, uint8_t name[SCSI_NAME_LENGTH])
 {
-    uint8_t *name = designator + 4;
     unsigned nibble = 7;
 
-    designator[0] = 0x01; /* binary */
-    designator[1] = 0x03; /* NAA */
-    designator[3] = 16;
+    memset(name, 0, SCSI_NAME_LENGTH);
     put_be(name, 4, 0x60014050);
     for (const char *c = serial; *c && nibble < 32; c++) {
         if (!g_ascii_isxdigit(*c))
@@ -74,7 +72,15 @@ static size_t naa_designator(const char *serial, uint8_t *designator)
         name[nibble / 2] |= g_ascii_xdigit_value(*c) << (nibble % 2 ? 0 : 4);
         nibble++;
     }
-    return 20;
+}
+
+static size_t naa_designator(const char *serial, uint8_t *designator)
+{
+    designator[0] = 0x01; /* binary */
+    designator[1] = 0x03; /* NAA */
+    designator[3] = SCSI_NAME_LENGTH;
+    scsi_name(serial, designator + 4);
+    return 4 + SCSI_NAME_LENGTH;
 }
 
 static size_t port_designator(uint8_t type, uint16_t number, uint8_t *designator)
@@ -109,9 +115,11 @@ static size_t block_limits_page(struct scsi_unit *unit, uint8_t *page)
     uint32_t discard_unit = MAX(lg_disk_abilities(unit->disk)->discard_unit, PHYSICAL_BLOCK_SIZE);
 
     page[4] = 0x01; /* WSNZ: a WRITE SAME must say how many blocks */
+    page[5] = max_compare_blocks(unit);
     put_be(page + 6, 2, PHYSICAL_BLOCK_SIZE / block);
     put_be(page + 8, 4, unit->max_transfer / block);
     put_be(page + 12, 4, unit->max_transfer / block);
+    put_be(page + 16, 4, LG_MAX_CACHED_REQUEST / block); /* of a PRE-FETCH */
     put_be(page + 20, 4, MAX_FILL_BYTES / block);
     put_be(page + 24, 4, MAX_UNMAP_DESCRIPTORS);
     /* With 4 KiB blocks, QEMU 7.2 aborts on its first large read if a granularity is reported. */

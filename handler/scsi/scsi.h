@@ -1,7 +1,7 @@
 /* The device server: SCSI commands in, requests to a disk out. The disk's thread alone. */
 #pragma once
 
-#include "block/disk.h"
+#include "block/door.h"
 
 enum scsi_status {
     SCSI_GOOD = 0x00,
@@ -25,6 +25,7 @@ struct scsi_command {
     /* The device server's own. */
     struct scsi_unit *unit;
     struct lg_request request;
+    uint32_t mismatch; /* the first byte that a comparison found different */
 };
 
 #define SCSI_MAX_PORT_GROUPS 32
@@ -40,27 +41,84 @@ struct scsi_identity {
     struct scsi_port_group groups[SCSI_MAX_PORT_GROUPS];
     unsigned group_count;
     struct scsi_port_group local; /* the one that commands come through; id 0 if none */
+    bool reservations;            /* LIO keeps them */
+};
+
+/* What LIO's mappings allow. A command does not say which of them it came through. */
+struct scsi_access {
+    enum scsi_writers {
+        SCSI_SOME_HOSTS, /* also when in doubt */
+        SCSI_EVERY_HOST,
+        SCSI_NO_HOST,
+    } writers;
+    bool reserved;     /* some host holds a reservation */
+    bool is_known;     /* `rules` covers every mapping, and there is one */
+    uint8_t rules[32]; /* equal where the same hosts can do the same things */
+};
+
+/* A unit of this gateway, as another thread sees it. */
+struct scsi_peer {
+    struct lg_door *door; /* a reference */
+    uint32_t block_size;
+    uint64_t size;
+    bool readonly;
+    struct scsi_access access;
+};
+
+#define SCSI_NAME_LENGTH 16
+
+/*
+ * Describes the unit with this NAA name, or with NULL the asker's own, as it is now. It leaves
+ * `peer` alone if there is none. It may block, and is called on any thread, even after the asker
+ * has closed.
+ */
+typedef void scsi_look_up(const struct lg_door *asker, const uint8_t *name, struct scsi_peer *peer);
+
+struct scsi_copy_status {
+    enum scsi_copy_state {
+        SCSI_COPY_UNKNOWN,
+        SCSI_COPY_RUNNING,
+        SCSI_COPY_DONE,
+        SCSI_COPY_FAILED,
+    } state;
+    uint16_t segments;
+    uint32_t bytes;
 };
 
 struct scsi_unit {
+    struct lg_host *host;
     struct lg_disk *disk;
+    struct lg_door *door; /* to `disk` */
     uint32_t block_size;
     uint32_t max_transfer; /* bytes */
     bool readonly;
+    bool write_protected; /* when last seen, every mapping was read-only */
     bool write_cache;
     struct scsi_identity identity;
-    /* Called once for each command, from scsi_execute() or lg_disk_run(). */
+    /* Called once for each command, on the disk's thread. */
     void (*answer)(struct scsi_unit *unit, struct scsi_command *command);
     /* Brings `identity` up to date, before a host is told of it. */
     void (*refresh_identity)(struct scsi_unit *unit);
+    scsi_look_up *look_up;
 
-    uint64_t announced_size; /* a host is told when the disk has grown beyond it */
+    uint64_t announced_size;             /* a host is told when the disk has grown beyond it */
+    GQueue jobs;                         /* those whose commands are unanswered */
+    unsigned job_count;                  /* and those that have outlived them */
+    struct scsi_copy_status copies[256]; /* by list identifier */
 };
 
 /* How many bytes of a CDB are surely there, given its first. */
 size_t scsi_cdb_length(uint8_t opcode);
 
+/* The NAA name that goes with a serial. Any thread. */
+void scsi_name(const char *serial, uint8_t name[SCSI_NAME_LENGTH]);
+
 void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t deadline);
 
 /* The owner's ALUA group; 0 if there is none, or it is not known. */
 uint16_t scsi_optimized_group(const struct scsi_unit *unit);
+/*
+ * Answers the commands that have waited on other threads until their deadline, or all of them if
+ * the disk is closing. Returns when to call again.
+ */
+int64_t scsi_run(struct scsi_unit *unit, int64_t now);

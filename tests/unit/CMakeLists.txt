@@ -12,6 +12,7 @@ endfunction()
 
 lungate_unit_test(address)
 lungate_unit_test(cache)
+lungate_unit_test(copy)
 lungate_unit_test(disk)
 lungate_unit_test(disk_model)
 lungate_unit_test(path)

@@ -48,6 +48,23 @@ static void change(const struct lg_op *op, uint8_t *image, uint64_t length)
         memset(image + op->range.offset, 0, length);
 }
 
+static bool only_looks(const struct lg_op *op)
+{
+    return op->kind == LG_OP_READ || op->kind == LG_OP_MAP;
+}
+
+/* Zeros count as a hole. Extents end at odd places, as no real engine's would. */
+static uint64_t map(struct lg_op *op, uint64_t limit)
+{
+    const uint8_t *data = fake.data + op->range.offset;
+    uint64_t length = 0;
+
+    op->hole = lg_is_zero(data, MIN(limit, 5000));
+    while (length < limit && lg_is_zero(data + length, MIN(limit - length, 5000)) == op->hole)
+        length += 5000;
+    return MIN(length, limit);
+}
+
 void fake_finish(unsigned index, uint64_t limit)
 {
     struct lg_op *op = fake_op(index);
@@ -65,10 +82,12 @@ void fake_finish(unsigned index, uint64_t limit)
         memcpy(fake.durable, op->engine_data, fake.size);
     } else if (op->kind == LG_OP_READ) {
         memcpy(op->buffer, fake.data + op->range.offset, length);
+    } else if (op->kind == LG_OP_MAP) {
+        length = map(op, length);
     } else {
         change(op, fake.data, length);
     }
-    if (op->kind != LG_OP_READ && (op->sync || fake.abilities.sync == LG_SYNC_ALWAYS)) {
+    if (!only_looks(op) && (op->sync || fake.abilities.sync == LG_SYNC_ALWAYS)) {
         change(op, fake.durable, length);
         /* A flush that is under way must not take it back. */
         for (unsigned i = 0; i < fake.held->len; i++) {
@@ -100,8 +119,7 @@ static void submit(struct lg_volume *volume G_GNUC_UNUSED, struct lg_op *op)
 
         assert_false(op->kind == LG_OP_FLUSH && other->kind == LG_OP_FLUSH);
         if (lg_ranges_overlap(op->range, other->range))
-            assert_true((op->kind == LG_OP_READ) + (other->kind == LG_OP_READ) >=
-                        (fake.expects_readahead ? 1 : 2));
+            assert_true(only_looks(op) + only_looks(other) >= (fake.expects_readahead ? 1 : 2));
     }
     /* A flush covers what had completed when it was sent, and no more. */
     op->engine_data = op->kind == LG_OP_FLUSH ? g_memdup2(fake.data, fake.size) : NULL;

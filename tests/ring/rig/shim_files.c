@@ -86,6 +86,11 @@ int access(const char *path, int mode)
     return NEXT(access)(MOVED(path), mode);
 }
 
+ssize_t readlink(const char *path, char *target, size_t size)
+{
+    return NEXT(readlink)(MOVED(path), target, size);
+}
+
 int inotify_add_watch(int fd, const char *path, uint32_t mask)
 {
     return NEXT(inotify_add_watch)(fd, MOVED(path), mask);
