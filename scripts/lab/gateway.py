@@ -100,9 +100,9 @@ class Gateway:
         target = Target(f"iqn.2027-01.org.lungate:{backstore.name}", host, port)
         group = f"/iscsi/{target.iqn}/tpg1"
         self.script(f"/iscsi create {target.iqn}",
-                     f"{group}/luns create {backstore.path}",
-                     f"{group} set attribute generate_node_acls=1 demo_mode_write_protect=0",
-                     f"{group}/portals create {host} {port}")
+                    f"{group}/luns create {backstore.path}",
+                    f"{group} set attribute generate_node_acls=1 demo_mode_write_protect=0",
+                    f"{group}/portals create {host} {port}")
         return target
 
     def attach_loopback(self, backstore: Backstore) -> Disk:

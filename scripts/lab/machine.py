@@ -70,11 +70,12 @@ def command_line(argv: Argv, env: Mapping[str, str] | None) -> list[str]:
     return [*prefix, *map(str, argv)]
 
 
-def wait_for(what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT, *,
+             interval: float = 0.1) -> T:
     """Polls until `probe` returns a true value, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (value := probe()):
         if time.monotonic() > deadline:
             raise LabError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.1)
+        time.sleep(interval)
     return value

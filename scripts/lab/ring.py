@@ -216,8 +216,8 @@ class Lun:
         put(self.configfs / "attrib/dev_size", size)
         put(self.configfs / "info",
             f"Status: ACTIVATED  Max Queue Depth: 128  SectorSize: {self.block_size}\n"
-             f"        Config: {self.cfgstring} Size: {size} MaxDataAreaMB: 1024"
-             f" DataPagesPerBlk: 1 CmdRingSizeMB: {self._ring_mib}")
+            f"        Config: {self.cfgstring} Size: {size} MaxDataAreaMB: 1024"
+            f" DataPagesPerBlk: 1 CmdRingSizeMB: {self._ring_mib}")
 
     def _make_configfs(self, size: int, hw_max_sectors: int) -> None:
         attributes = {**_ATTRIBUTES, "dev_config": self.cfgstring, "hw_block_size": self.block_size,

@@ -11,7 +11,7 @@ from lab.ceph import OSDS
 from lab.gluster import GlusterVolume
 from lab.machine import wait_for
 from lab.ring_gateways import RingPath
-from lab.stores import GlusterStore, RbdStore, Store
+from lab.stores import GlusterStore, RbdStore
 
 FENCED = ["gluster", "gluster-arbiter", "rbd"]
 UNFENCED = ["gluster-sharded", "sheepdog"]
@@ -33,7 +33,7 @@ def wait_for_heal(volume: GlusterVolume) -> None:
     wait_for("the heal backlog to drain", stays_empty)
 
 
-def restart_servers_in_turn(store: Store) -> Iterator[None]:
+def restart_servers_in_turn(store: GlusterStore | RbdStore) -> Iterator[None]:
     """Pauses at each point where I/O should flow. Gluster also has a brick replaced."""
     if isinstance(store, RbdStore):
         for index in OSDS:
@@ -42,7 +42,6 @@ def restart_servers_in_turn(store: Store) -> Iterator[None]:
             store.cluster.start_osd(index)
             yield
         return
-    assert isinstance(store, GlusterStore)
     for index in range(len(store.volume.bricks)):
         store.volume.kill_brick(index)
         yield
@@ -56,8 +55,7 @@ def restart_servers_in_turn(store: Store) -> Iterator[None]:
 
 
 @contextmanager
-def quorum_lost(store: Store) -> Iterator[None]:
-    assert isinstance(store, (GlusterStore, RbdStore))
+def quorum_lost(store: GlusterStore | RbdStore) -> Iterator[None]:
     for index in 0, 1:
         if isinstance(store, RbdStore):
             store.cluster.kill_osd(index)

@@ -4,13 +4,13 @@ import json
 import signal
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from lab.load import MIB
-from lab.machine import Process, wait_for
+from lab.machine import Process, T, wait_for
 from lab.multipath import GatewayGuest, MultipathHost, PathState
 from lab.namespace import Lab
 
@@ -19,7 +19,14 @@ SIZE = 64 * MIB
 REGION = 2 * MIB
 # multipathd looks at a healthy path every 20 s, and a wrong priority would move the LUN then.
 QUIET_TIME = 22
+# For one fault: the owner's own return counts, and can cross with a host's failover.
+MOST_MOVES = 3
 OPTIMIZED, NON_OPTIMIZED = 50, 10
+
+
+def _wait_gently(what: str, probe: Callable[[], T | None]) -> T:
+    """Each command that a probe starts keeps an emulated CPU busy for a while."""
+    return wait_for(what, probe, interval=2)
 
 
 class Fio:
@@ -29,7 +36,7 @@ class Fio:
         self._host = host
         self._report = host.guest.folder / f"fio-{uuid.uuid4().hex}.json"
         # Bursts fill the queue, and leave an emulated CPU time for the gateways.
-        pace = ["--thinktime=500ms", "--thinktime_blocks=32"] if paced else []
+        pace = ["--thinktime=1s", "--thinktime_blocks=32"] if paced else []
         self._process: Process = host.guest.spawn([
             "fio", "--thread", "--name=verify", f"--filename={host.device}", "--ioengine=libaio",
             "--direct=1", "--iodepth=32", "--rw=randwrite", "--bs=4k", f"--offset={offset}",
@@ -42,10 +49,9 @@ class Fio:
 
         def has_progressed() -> bool:
             assert self._process.poll() is None, self._report.read_text()[:2000]
-            time.sleep(0.4)
             return self._host.writes_completed() >= goal
 
-        wait_for("fio's writes", has_progressed)
+        _wait_gently("fio's writes", has_progressed)
 
     def stop(self) -> None:
         self._process.send_signal(signal.SIGINT)
@@ -73,7 +79,9 @@ class Site(ExitStack):
     def __enter__(self) -> Self:
         serial = str(uuid.uuid4())
         with ThreadPoolExecutor() as threads:
-            list(threads.map(self.enter_context, [*self.gateways, *self.hosts]))
+            boots = threads.map(self.enter_context, self.hosts)
+            list(threads.map(self.enter_context, self.gateways))
+            list(boots)
             targets = list(threads.map(lambda gateway: gateway.serve(
                 self._address, SIZE, serial, preferred=gateway.tag == self._preferred),
                 self.gateways))
@@ -88,7 +96,6 @@ class Site(ExitStack):
     def settled_owner(self) -> GatewayGuest:
         """Waits until every gateway is ready, and every host ranks the owner's path first."""
         def agreed() -> GatewayGuest | None:
-            time.sleep(1)
             statuses = [gateway.status() for gateway in self.gateways]
             owners = [gateway for gateway, status in zip(self.gateways, statuses)
                       if status.get("role") == "owner"]
@@ -99,7 +106,7 @@ class Site(ExitStack):
                     True, OPTIMIZED if gateway in owners else NON_OPTIMIZED)
                 for host in self.hosts for gateway in self.gateways) else None
 
-        return wait_for("gateways and hosts to agree", agreed)
+        return _wait_gently("gateways and hosts to agree", agreed)
 
     def wait_for_progress(self) -> None:
         for load in self._loads:
@@ -107,8 +114,8 @@ class Site(ExitStack):
 
     def wait_for_successor(self, failed: GatewayGuest) -> None:
         others = [gateway for gateway in self.gateways if gateway is not failed]
-        wait_for("another owner", lambda: time.sleep(1) or any(
-            gateway.status()["role"] == "owner" for gateway in others))
+        _wait_gently("another owner",
+                     lambda: any(gateway.status()["role"] == "owner" for gateway in others))
         self.wait_for_progress()
 
     @contextmanager
@@ -131,5 +138,6 @@ class Site(ExitStack):
                 load.stop()
         stall = max(load.check() for load in self._loads)
         print(f"RESULT: longest stall {stall:.1f} s, {settled - before} change(s) of owner")
+        assert settled - before <= MOST_MOVES
         for gateway in self.gateways:
             gateway.gateway.check_daemon()

@@ -2,7 +2,6 @@
 
 import time
 
-import pytest
 from cases import (FENCED, UNFENCED, Writer, X, Y, Z, quorum_lost, restart_servers_in_turn,
                    wait_for_heal)
 from marks import on

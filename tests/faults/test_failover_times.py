@@ -34,6 +34,8 @@ def test_failover_time(share, kind, fault):
         standby.write(0, Y, queue=True)
         times.append(time.monotonic() - start)
         # A new daemon, because one that has had the LUN lately holds on to it for longer.
+        if fault == "reachable":
+            owner.gateway.rig.stop()
         owner.gateway.rig.kill()
         owner.gateway.power_on()
         owner.wait(state="ready", role="standby")

@@ -42,19 +42,10 @@ def test_the_owners_daemon_is_killed_at_depth_32(site):
         site.wait_for_progress()
 
 
-def test_the_owner_is_cut_off_from_the_engine(site):
+@pytest.mark.parametrize("network", ["storage", pytest.param("iscsi", marks=exhaustive)])
+def test_the_owner_is_cut_off(site, network):
     with site.under_load() as owner:
-        owner.guest.unplug("storage")
-        try:
-            site.wait_for_successor(owner)
-        finally:
-            owner.guest.plug()
-
-
-@exhaustive
-def test_the_owner_is_cut_off_from_the_initiator(site):
-    with site.under_load() as owner:
-        owner.guest.unplug("iscsi")
+        owner.guest.unplug(network)
         try:
             site.wait_for_successor(owner)
         finally:
