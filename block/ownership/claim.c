@@ -347,6 +347,7 @@ static int stand_by(struct round *round)
     struct lg_claim *claim = round->claim;
     const struct lg_wishes *wishes = round->wishes;
     bool was_obstructed = claim->obstacle && claim->asking_since;
+    uint64_t known_generation = claim->record.generation;
     int result = read_record(round);
 
     claim->obstacle = 0;
@@ -361,6 +362,12 @@ static int stand_by(struct round *round)
                        "%s serves the LUN, and with these settings a second gateway could corrupt "
                        "it; run: %s",
                        claim->record.owner.name, round->volume->fence_remedy);
+    /* The plea was meant for the last owner. The disk may think better of it. */
+    if (claim->watched && claim->record.held && claim->record.generation != known_generation &&
+        wishes->plea == LG_PLEA_WRITES) {
+        claim->next_round = round->start + EAGER_INTERVAL;
+        return 0;
+    }
     if (should_ask(round, was_obstructed))
         return ask(round);
     claim->asking_since = 0;

@@ -33,6 +33,8 @@
 #define SUMMONS_TIME (25 * LG_SECOND)
 /* Hosts are sent to a summoning owner for this long after its last sign of life. */
 #define REDIRECT_TIME (3 * LG_SECOND)
+/* Long enough for every busy host to fail the path, which makes it look at all its paths again. */
+#define STRAY_REDIRECT_TIME (5 * LG_SECOND)
 
 static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, int64_t time,
                          int64_t now)
@@ -54,6 +56,7 @@ static void begin(struct lg_tenure *tenure, int64_t now)
     tenure->start_times[0] = tenure->last_write_time = now;
     memset(tenure->refusals, 0, sizeof(tenure->refusals));
     tenure->writes_wait_until = tenure->operator_until = tenure->redirect_until = 0;
+    tenure->strays_until = 0;
     tenure->failback_possible_since = 0;
 
     if (!tenure->anonymous && began_within(tenure, 2, CONTEST_WINDOW, now) &&
@@ -112,6 +115,23 @@ static void consider_redirecting(struct lg_tenure *tenure, const struct lg_claim
         tenure->writes_wait_until = 0;
 }
 
+/*
+ * A host that loses the owner spreads its writes over all standbys, and goes on doing so until its
+ * path checker next asks. When one of them has got the LUN, the others must not take it in turn.
+ */
+static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
+{
+    const char *owner = claim->record.owner.name, *self = tenure->self.name;
+
+    if (strcmp(owner, tenure->last_owner) == 0)
+        return;
+    if (*tenure->last_owner && strcmp(tenure->last_owner, self) != 0 && strcmp(owner, self) != 0) {
+        tenure->strays_until = now + SUMMONS_TIME;
+        tenure->writes_wait_until = 0;
+    }
+    g_strlcpy(tenure->last_owner, owner, sizeof(tenure->last_owner));
+}
+
 static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
     const struct lg_gateway *owner = &claim->record.owner;
@@ -133,6 +153,8 @@ static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *c
 
 void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
+    if (claim)
+        follow_owner(tenure, claim, now);
     if (claim && claim->holding) {
         if (tenure->state == LG_TENURE_STANDBY)
             consider_beginning(tenure, claim, now);
@@ -177,6 +199,10 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
         &tenure->refusals[(offset * 0x9e3779b97f4a7c15 >> 32) % LG_REFUSALS_KEPT];
     bool recent = earlier->time && now - earlier->time < RETRY_WINDOW;
 
+    if (now < tenure->strays_until) {
+        tenure->strays_until = 0;
+        tenure->redirect_until = now + STRAY_REDIRECT_TIME;
+    }
     if (now < tenure->redirect_until)
         return -EREMOTE;
     /* Two that arrived together are not a write and its retry. */

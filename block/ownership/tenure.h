@@ -49,6 +49,9 @@ struct lg_tenure {
     unsigned failback_reversals;
     int64_t summon_until;
     int64_t redirect_until;
+
+    char last_owner[sizeof(((struct lg_gateway *)0)->name)];
+    int64_t strays_until; /* writes that come before this were meant for a new owner */
 };
 
 /*

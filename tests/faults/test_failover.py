@@ -1,6 +1,7 @@
 """Gateways and servers fail, on the ring rig. Nothing that was acknowledged may be lost."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from cases import (FENCED, UNFENCED, Writer, X, Y, Z, quorum_lost, restart_servers_in_turn,
                    wait_for_heal)
@@ -22,7 +23,7 @@ def test_a_live_owner_hands_over_and_no_cache_goes_stale(share):
     a, b, c = paths = share(3)
     for number, writer in enumerate([a, b, c]):
         data = bytes([number + 1]) * 4096
-        writer.write(0, data)
+        writer.write(0, data, queue=writer is c)
         for path in paths:
             assert path.read(0, 8) == data
             path.wait(role="owner" if path is writer else "standby", owner_group=writer.gateway.tag)
@@ -40,6 +41,16 @@ def test_a_killed_owner_is_replaced_and_returns_as_a_standby(share):
     a.gateway.rig.start()
     a.wait(state="ready", role="standby")
     assert a.read(0, 16) == b.read(0, 16) == X + Y
+
+
+@on(FENCED, ci=["gluster"])
+def test_of_two_standbys_one_gets_the_lun_and_the_other_sends_hosts_to_it(share):
+    owner, *standbys = share(3)
+    owner.gateway.rig.kill()
+    with ThreadPoolExecutor() as threads:
+        replies = list(threads.map(lambda path: path.try_write(0, X), standbys))
+    assert sorted(reply.sense for reply in replies) == [(0, 0, 0), scsi.PORT_ON_STANDBY]
+    assert [path.status()["generation"] for path in standbys] == [2, 2]
 
 
 @on(FENCED + UNFENCED, ci=["rbd"])
