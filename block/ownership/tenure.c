@@ -82,11 +82,16 @@ static void end(struct lg_tenure *tenure, int64_t now)
 static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
     tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
-    /* We were frozen or cut off since we claimed it, so old writes may still be on their way in. */
-    if (now >= claim->lease_end && !tenure->anonymous)
-        tenure->not_before = now + LG_LEASE;
-    else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited))
+    if (now >= claim->lease_end && !tenure->anonymous) {
+        /*
+         * A slow engine makes every renewal a little late. After a long lapse we were cut off or
+         * frozen, and old writes may still be on their way in.
+         */
+        if (now >= claim->lease_end + LG_LEASE)
+            tenure->not_before = now + LG_LEASE;
+    } else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited)) {
         begin(tenure, now);
+    }
 }
 
 static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
