@@ -193,7 +193,9 @@ static void publish_report(struct lun *lun, int64_t now)
     struct lg_disk_status status = lg_disk_status(disk);
     struct lun_report *report = &lun->report;
 
-    watchdog_feed(&lun->watchdog, status.blocks_takeover, now);
+    /* A host tries for two minutes to abort its commands before it leaves a frozen daemon. */
+    watchdog_feed(&lun->watchdog, status.blocks_takeover || lun->unit.identity.group_count > 1,
+                  now);
 
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 

@@ -1,6 +1,6 @@
 /*
- * Ends the daemon if it hangs while it holds a lock that no other gateway can break. Such a lock
- * lasts as long as the connection, and the kernel keeps that alive for a frozen process.
+ * Ends the daemon if it hangs while other gateways could serve its LUNs. The kernel keeps a frozen
+ * process's connections alive, and with them its Gluster locks and its hosts' logins.
  * Any thread; it has its own lock.
  */
 #pragma once

@@ -1,5 +1,6 @@
 """Gateways and servers fail, on the ring rig. Nothing that was acknowledged may be lost."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -92,12 +93,13 @@ def test_a_write_stuck_in_the_ring_never_lands(share, store, name):
     stuck = a.lun.submit(scsi.write(0, 8), X)
     stale = a.lun.submit(scsi.read(0, 8), data_in=4096)
     b.write(0, Y)
-    if isinstance(store, GlusterStore):
-        # Its lock cannot be taken from it, so the watchdog has ended it.
-        assert a.gateway.rig.exit_status == -9
+    a.gateway.rig.resume()
+    # On RBD it usually wakes before the watchdog ends it. Gluster's lock goes only with it.
+    wait_for("it to wake or end", lambda: a.gateway.rig.exit_status or a.status())
+    if isinstance(store, GlusterStore) or a.gateway.rig.exit_status:
+        assert a.gateway.rig.exit_status == -signal.SIGKILL
         a.gateway.rig.kill()
         a.gateway.rig.start()
-    a.gateway.rig.resume()
     assert not stuck.wait().good
     assert not stale.wait().good or stale.wait().data == Y
     a.wait(state="ready", role="standby")

@@ -75,20 +75,14 @@ def test_the_owner_is_paused_for_a_minute(site):
 
 
 @exhaustive
-def test_the_owners_daemon_hangs(site, store):
+def test_the_owners_daemon_hangs(site):
     with site.under_load() as owner:
         daemon = owner.gateway.process
         daemon.send_signal(signal.SIGSTOP)
-        if isinstance(store, GlusterStore):
-            # The watchdog ends it, and systemd would start it again.
-            assert daemon.wait(TIMEOUT) == -signal.SIGKILL
-            owner.gateway.start_daemon()
-            site.wait_for_progress()
-        else:
-            try:
-                site.wait_for_successor(owner)
-            finally:
-                daemon.send_signal(signal.SIGCONT)
+        # The watchdog ends it, and systemd would start it again.
+        assert daemon.wait(TIMEOUT) == -signal.SIGKILL
+        owner.gateway.start_daemon()
+        site.wait_for_progress()
 
 
 def test_a_write_stuck_in_the_owners_socket_never_lands(site):
