@@ -40,27 +40,6 @@ static void afflict(struct gateway *gateway, enum condition condition, int64_t d
     schedule(&remedy->event, duration);
 }
 
-static void afflict_victim(void)
-{
-    enum condition condition;
-
-    do
-        condition = between(0, CONDITIONS - 1);
-    while (!(allowed_conditions & 1U << condition));
-    afflict(victim, condition,
-            one_in(2) ? spread(10 * MS, 4 * SECOND) : between(4 * SECOND, 18 * SECOND));
-    if ((condition == CUT_FROM_STORE || condition == SLOW_ENGINE) && one_in(2))
-        gateway_reset_connection(victim);
-}
-
-static void order_growth(struct lg_disk *disk)
-{
-    trace("g%u: FAULT the LUN grows", victim->index);
-    store_grow(between(store_sectors(), MAX_SECTORS));
-    victim->size = store_sectors() * SECTOR;
-    lg_disk_grow(disk, victim->size);
-}
-
 static void move_the_lun(void)
 {
     struct gateway *gateway = any_gateway();
@@ -72,6 +51,31 @@ static void move_the_lun(void)
     } else {
         host_mislead(&hosts[between(0, setup.hosts - 1)], gateway);
     }
+}
+
+static void afflict_victim(void)
+{
+    enum condition condition;
+
+    do
+        condition = between(0, CONDITIONS - 1);
+    while (!(allowed_conditions & 1U << condition));
+    afflict(victim, condition,
+            one_in(2) ? spread(10 * MS, 4 * SECOND) : between(4 * SECOND, 18 * SECOND));
+    if ((condition == CUT_FROM_STORE || condition == SLOW_ENGINE) && one_in(2)) {
+        gateway_reset_connection(victim);
+        /* So that another gateway takes over while this one still trusts its lease. */
+        move_the_lun();
+        workload_surge();
+    }
+}
+
+static void order_growth(struct lg_disk *disk)
+{
+    trace("g%u: FAULT the LUN grows", victim->index);
+    store_grow(between(store_sectors(), MAX_SECTORS));
+    victim->size = store_sectors() * SECTOR;
+    lg_disk_grow(disk, victim->size);
 }
 
 static void strike_now(struct event *event G_GNUC_UNUSED)

@@ -32,7 +32,8 @@ MUTATIONS = [
     # The fence is the engine's, so it is taken out of the model.
     Mutation("fence", "tests/sim/store.c", "return fenced_out ||", "return (fenced_out && 0) ||"),
     Mutation("fence-required", CLAIM, "return is_fenced(round) || is_ours", "return 1 || is_ours"),
-    Mutation("lease-wait", CLAIM, "? LEASE_WAIT :", "? 0 :"),
+    Mutation("lease-wait", CLAIM, "? LEASE_WAIT :", "? 0 :",
+             "cached_read_just_after_losing_the_lock"),
     Mutation("lease", "block/disk.c", "claim && path->now < claim->lease_end", "claim"),
     Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0"),
     Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",

@@ -47,11 +47,23 @@ static void continue_stream(struct worker *worker)
         issue(worker, LG_WRITE, worker->stream_next + between(0, 40), between(1, 8));
 }
 
+/* Any host, through any gateway: the likeliest way to meet a cache that should not be trusted. */
+static void read_back(const struct intent *intent)
+{
+    struct host *host = &hosts[between(0, setup.hosts - 1)];
+    struct route *route = &host->routes[between(0, setup.gateways - 1)];
+
+    if (route->usable && host->depth < HOST_DEPTH)
+        host_issue(host, LG_READ, intent->first, intent->count, false, route->gateway);
+}
+
 static void succeeded(struct host *host, const struct intent *intent)
 {
     struct worker *worker = &workers[host->index];
 
     worker->has_written |= intent->kind == LG_WRITE;
+    if (lg_kind_writes(intent->kind) && !worker->trickling && one_in(3))
+        read_back(intent);
     if (worker->stream_reads && intent->kind == LG_READ &&
         intent->first + intent->count == worker->stream_next)
         continue_stream(worker);
