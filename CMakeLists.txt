@@ -51,6 +51,9 @@ else()
 endif()
 
 add_subdirectory(block)
+if(LUNGATE_SANITIZE MATCHES thread)
+  add_subdirectory(tests/tsan)
+endif()
 add_subdirectory(handler)
 add_subdirectory(rpm)
 

@@ -18,7 +18,8 @@ _SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING|FATAL): \w+Sanitizer|: r
 _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
+    "G_SLICE": "always-malloc",
+    "TSAN_OPTIONS": f"suppressions={paths.SOURCE / 'tests/tsan/suppressions'}",
 }
 # A sanitizer looks up the functions that it wraps only at start. Without these it would call a
 # null pointer for libgfapi's first XDR message, and for librbd's first exception.
