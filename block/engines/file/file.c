@@ -118,7 +118,7 @@ static int file_set_record(struct lg_volume *volume, const char *name, const cha
     struct file_volume *file = file_of(volume);
     g_autofree char *attribute = g_strconcat(RECORD_PREFIX, name, NULL);
 
-    if (fsetxattr(file->fd, attribute, text, strlen(text), 0) == 0)
+    if (fsetxattr(file->fd, attribute, text, strlen(text), 0) == 0 && fsync(file->fd) == 0)
         return 0;
     if (errno != EOPNOTSUPP)
         return lg_fail_errno(error, errno, "cannot set %s of %s", attribute, file->path);
