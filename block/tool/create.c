@@ -5,6 +5,9 @@
 #include "block/tool/watchdog.h"
 #include "block/units.h"
 
+/* Sheepdog chooses its object size at birth, and a small volume can grow only this far. */
+#define GROWTH_LIMIT (4096 * LG_GIB)
+
 static int create(struct volume *volume, uint64_t size, GError **error)
 {
     return volume_require(volume, create, "create volumes", error)
@@ -28,8 +31,8 @@ static int remove_unfinished(struct volume *volume)
 static int create_and_fill(struct job *job, struct volume *volume, uint64_t size,
                            int (*fill)(struct job *job, GError **error), GError **error)
 {
-    /* It gets its size only once it has the mark, so that at no moment does it look whole. */
-    int result = create(volume, SECTOR_SIZE, error);
+    /* It gets its size only once it has the mark, so that it never looks whole. */
+    int result = create(volume, size > GROWTH_LIMIT ? size : SECTOR_SIZE, error);
 
     if (result)
         return result;
@@ -42,7 +45,7 @@ static int create_and_fill(struct job *job, struct volume *volume, uint64_t size
     result = volume_open(volume, error)
                  ?: volume_claim(volume, error)
                  ?: volume_mark_unfinished(volume, true, error)
-                 ?: (size > SECTOR_SIZE ? volume_grow(volume, size, error) : 0)
+                 ?: (size > volume->size ? volume_grow(volume, size, error) : 0)
                  ?: fill(job, error)
                  ?: volume_claim(volume, error)
                  ?: volume_mark_unfinished(volume, false, error);

@@ -11,7 +11,7 @@
 #define CHUNK LG_MIB
 #define LANES 16
 /* Syncing as we go keeps the store's disks busy, and leaves little for the end. */
-#define FLUSH_INTERVAL (16 * LG_MIB)
+#define FLUSH_INTERVAL (32 * LG_MIB)
 
 /* Carries one chunk at a time: a read, then a write for each run of blocks that are not zero. */
 struct lane {
@@ -178,7 +178,8 @@ static unsigned lanes_for(const struct volume *volume)
     return volume ? CLAMP(volume->handle->abilities.queue_depth - 1, 1, LANES) : LANES;
 }
 
-static int run(struct stream *stream, const char *activity, GError **error)
+/* Leaves the last flush running. */
+static void run(struct stream *stream, const char *activity)
 {
     stream->lane_count = MIN(lanes_for(stream->from), lanes_for(stream->to));
     stream->flush.done = flush_done;
@@ -188,26 +189,33 @@ static int run(struct stream *stream, const char *activity, GError **error)
     progress_begin(activity, stream->shape->size);
     send_all(stream);
     drain(stream);
-    if (stream->to && !has_stopped(stream)) {
-        start_flush(stream);
-        drain(stream);
-    }
     for (unsigned i = 0; i < stream->lane_count; i++)
         g_free(stream->lanes[i].buffer);
-    if (has_stopped(stream)) {
-        int result = -stream->error->code;
-
-        g_propagate_error(error, stream->error);
-        return result;
-    }
+    if (has_stopped(stream))
+        return;
+    if (stream->to)
+        start_flush(stream);
     progress_show(stream->shape->size);
-    return 0;
+}
+
+static int finish(struct stream *stream, GError **error)
+{
+    drain(stream);
+    if (!has_stopped(stream))
+        return 0;
+
+    int result = -stream->error->code;
+
+    g_propagate_error(error, g_steal_pointer(&stream->error));
+    return result;
 }
 
 int stream_preallocate(struct volume *target, GError **error)
 {
-    return run(&(struct stream){.shape = target, .to = target, .block_size = CHUNK}, "Allocating",
-               error);
+    struct stream zeros = {.shape = target, .to = target, .block_size = CHUNK};
+
+    run(&zeros, "Allocating");
+    return finish(&zeros, error);
 }
 
 int stream_copy(struct volume *source, struct volume *target, bool verify, uint64_t *copied,
@@ -223,8 +231,14 @@ int stream_copy(struct volume *source, struct volume *target, bool verify, uint6
                           .wants_digest = verify};
     struct stream check = {
         .shape = source, .from = target, .block_size = block_size, .wants_digest = true};
-    int result = run(&copy, "Copying", error) ?: (verify ? run(&check, "Verifying", error) : 0);
 
+    run(&copy, "Copying");
+    if (verify && !copy.error)
+        run(&check, "Verifying");
+
+    int result = finish(&copy, error) ?: finish(&check, error);
+
+    g_clear_error(&check.error);
     *copied = copy.written;
     if (!result && copy.digest != check.digest)
         return lg_fail(error, ERROR_MISMATCH, "%s: what was read back differs from the source",
