@@ -18,6 +18,7 @@ endfunction()
 
 add_subdirectory(unit)
 add_subdirectory(sim)
+add_subdirectory(tool)
 add_subdirectory(engines)
 add_subdirectory(ring)
 add_subdirectory(system)

@@ -125,10 +125,10 @@ void watchdog_feed(void)
 
 void watchdog_set_epilogue(const char *text)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&epilogue_lock);
-
+    g_mutex_lock(&epilogue_lock);
     g_free(epilogue);
     epilogue = g_strdup(text);
+    g_mutex_unlock(&epilogue_lock);
 }
 
 int watchdog_check_signals(GError **error)

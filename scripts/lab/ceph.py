@@ -1,6 +1,7 @@
 """A real Ceph cluster in a lab: a monitor and three BlueStore OSDs on files, with cephx on."""
 
 import json
+import signal
 import subprocess
 import uuid
 from collections.abc import Iterator
@@ -82,17 +83,32 @@ class CephCluster:
     @contextmanager
     def full(self) -> Iterator[None]:
         """Lowers the mark at which OSDs are full. A pool's quota would need a manager."""
-        def set_ratio(ratio: str, full: bool) -> None:
-            self.ceph("osd", "set-full-ratio", ratio)
+        def set_ratios(ratios: dict[str, float], full: bool) -> None:
+            for level, ratio in ratios.items():
+                self.ceph("osd", f"set-{level}-ratio", str(ratio))
             wait_for("the pools to notice", lambda: all(
                 ("full" in pool["flags_names"].split(",")) == full
                 for pool in self._osd_map()["pools"]))
 
+        # An OSD takes each level to be at least the one below it.
+        defaults = {"nearfull": 0.85, "backfillfull": 0.9, "full": 0.95}
         try:
-            set_ratio("0.0001", True)
+            set_ratios(dict.fromkeys(defaults, 0.0001), True)
             yield
         finally:
-            set_ratio("0.95", False)
+            set_ratios(defaults, False)
+
+    @contextmanager
+    def osds_frozen(self) -> Iterator[None]:
+        """They keep their connections, and answer nothing."""
+        osds = [self._daemons[f"osd.{index}"] for index in OSDS]
+        for osd in osds:
+            osd.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for osd in osds:
+                osd.send_signal(signal.SIGCONT)
 
     def kill_osd(self, index: int) -> None:
         self._kill(f"osd.{index}")

@@ -15,7 +15,7 @@ from lab.namespace import Lab
 from lab.sheepdog import Sheepdog
 
 # What a store that is nearly full still has free, at most.
-ROOM = 8 << 20
+ROOM = 16 << 20
 
 
 class Store(Protocol):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from lab import paths
-from lab.machine import LabError, Machine
+from lab.machine import TIMEOUT, LabError, Machine
 
 PROGRAM = paths.BUILD / "bin" / "lungate-volume"
 
@@ -17,12 +17,14 @@ STATUSES = {
 
 
 class VolumeTool:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, timeout: float = TIMEOUT) -> None:
+        self._timeout = timeout
         self._machine = machine
 
     def attempt(self, *arguments: str | int) -> Any:
         """The report, whether or not the command succeeds."""
-        result = self._machine.run([PROGRAM, "--json", *arguments], check=False)
+        result = self._machine.run([PROGRAM, "--json", *arguments], check=False,
+                                   timeout=self._timeout)
         report = json.loads(result.stdout) if result.stdout else None
         if not report or result.returncode != (
                 0 if report["ok"] else STATUSES[report["error"]["kind"]]):

@@ -14,7 +14,8 @@ from lab.namespace import Lab
 
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__,
+                                     epilog="scripts/bench copy measures lungate-volume instead.")
     add = parser.add_argument
     add("--rig", nargs="+", choices=rigs.NAMES, default=rigs.NAMES, help="default: both")
     add("--engine", nargs="+", choices=engines.NAMES, default=["gluster"], help="default: gluster")

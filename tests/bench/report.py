@@ -31,7 +31,6 @@ class Comparison:
 
 
 def markdown(comparisons: Sequence[Comparison], subject: str) -> str:
-    """The columns are padded, so that the table reads as well on a terminal."""
     rows = [["Engine", "Rig", "Load", f"{subject} IOPS", "Peer IOPS", "Ratio", "Range",
              "p99 ms", "Peer p99 ms", "CPU µs/cmd", "Peer CPU µs/cmd"]]
     for each in comparisons:
@@ -40,8 +39,12 @@ def markdown(comparisons: Sequence[Comparison], subject: str) -> str:
                      f"{median(each.ratios):.2f}", f"{min(each.ratios):.2f}–{max(each.ratios):.2f}",
                      f"{ours.p99_us / 1000:.2f}", f"{theirs.p99_us / 1000:.2f}",
                      f"{ours.cpu_us:.1f}", f"{theirs.cpu_us:.1f}"])
+    return table(rows, labels=3)
+
+
+def table(rows: list[list[str]], labels: int) -> str:
+    """The columns are padded, so that the table reads as well on a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows)]
-    labels = 3
     rows.insert(1, ["-" * (width - 1) + ("-" if index < labels else ":")
                     for index, width in enumerate(widths)])
     return "".join(

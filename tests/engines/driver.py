@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from collections.abc import Callable
 from typing import Self
 
 from lab import paths
@@ -22,6 +23,15 @@ def assert_same(actual: bytes, expected: bytes | bytearray) -> None:
         first = next((i for i, (a, b) in enumerate(zip(actual, expected)) if a != b), None)
         raise AssertionError(f"{len(actual)} bytes differ from the {len(expected)} expected,"
                              f" first at {first}")
+
+
+def failure(call: Callable[..., object], *arguments: object) -> int | None:
+    """The errno that a call fails with, or None."""
+    try:
+        call(*arguments)
+    except OSError as error:
+        return error.errno
+    return None
 
 
 class _Driver:
@@ -69,7 +79,7 @@ class Disk(_Driver):
         super().__init__(lab, address)
         self._ask("attach", length=size)
 
-    def trouble(self) -> OSError | None:
+    def trouble(self, timeout: float = TIMEOUT) -> OSError | None:
         """Waits for the first attempt to connect, and says why the disk is not ready."""
         def settled() -> list[OSError | None]:
             try:
@@ -78,7 +88,7 @@ class Disk(_Driver):
             except OSError as error:
                 return [] if error.strerror == "still connecting" else [error]
 
-        return wait_for("the first connection", settled)[0]
+        return wait_for("the first connection", settled, timeout)[0]
 
     def await_ready(self) -> None:
         wait_for("the disk to be ready", lambda: self.trouble() is None)

@@ -6,22 +6,13 @@ import random
 
 import pytest
 
-from driver import KIB, MIB, Disk, assert_same, noise
+from driver import KIB, MIB, Disk, assert_same, failure, noise
 from lab.machine import wait_for
 
 # The edge of a shard, and so of an object, an engine's largest transfer and a page.
 EDGE = 64 * MIB
 # Just enough to have that edge well inside, and to end in the middle of a page.
 SIZE = EDGE + 8 * MIB + 512
-
-
-def failure(call, *arguments):
-    """The errno that a call fails with, or None."""
-    try:
-        call(*arguments)
-    except OSError as error:
-        return error.errno
-    return None
 
 
 def assert_replicas_hold(store, volume, offset, expected):
@@ -213,18 +204,22 @@ def test_records_need_no_lock_and_are_never_cached(create, open_handle):
     assert_same(holder.read(0, volume.size), bytes(volume.size))
 
 
-def test_a_full_store_says_so_and_recovers(store, create, unmade, serve, tool, lab):
+def test_a_full_store_says_so_and_recovers(store, create, unmade, serve, tool, kind):
     volume, target = create(SIZE), unmade()
     disk = serve(volume)
     start = EDGE - 24 * MIB
     disk.write(0, noise(MIB))
     with store.nearly_full():
+        message = tool.refusal("no-space", "create", target.address, "--size=32M", "--preallocate")
         for count in range(32):
             if result := failure(disk.write, start + count * MIB, noise(MIB, count)):
                 break
         assert result == errno.ENOSPC
         assert_same(disk.read(0, MIB), noise(MIB))
-        tool.refusal("no-space", "create", target.address, "--size=32M", "--preallocate")
+    # To delete a sharded file, Gluster must first create one, which a full brick may refuse.
+    if kind == "gluster-sharded" and "an unfinished volume is left" in message:
+        assert tool("info", target.address)["unfinished"]
+        wait_for("room to delete it", lambda: tool.attempt("delete", target.address)["ok"])
     tool.refusal("not-found", "info", target.address)
 
     wait_for("room", lambda: not failure(disk.write, start + count * MIB, noise(MIB, count)))

@@ -11,8 +11,8 @@ from driver import KIB, MIB, TIB, assert_same, noise
 
 def test_life_of_a_volume(store, create, serve, unmade, open_handle, tool, traits):
     volume, other = create(), unmade()
-    assert "in_use" in (info := tool("info", volume.address)) and not info["in_use"]
-    assert (info["size"], info["snapshots"]) == (volume.size, [])
+    info = tool("info", volume.address)
+    assert (info["size"], info["in_use"], info["snapshots"]) == (volume.size, False, [])
     assert info["allocated"] == (0 if "holes" in traits else volume.size)
     assert tool("check", volume.address)["ok"]
 
@@ -23,7 +23,8 @@ def test_life_of_a_volume(store, create, serve, unmade, open_handle, tool, trait
     tool.refusal("exists", "create", volume.address, "--size=1M")
     tool.refusal("exists", "create", volume.address, "--size=1M", "--preallocate")
     tool.refusal("in-use", "delete", volume.address)
-    tool.refusal("in-use", "copy", volume.address, other.address)
+    for source in volume.address, volume.address + ";readonly":
+        tool.refusal("in-use", "copy", source, other.address)
     disk.write(8, b" data")
     assert disk.read(0, 13) == b"precious data"
     disk.close()
@@ -39,7 +40,7 @@ def test_preallocation_takes_the_space(store, unmade, tool, traits):
     volume = unmade(9 * MIB + 512)
     tool("create", volume.address, "--size", volume.size, "--preallocate")
     info = tool("info", volume.address)
-    assert (info["size"], info["allocated"], info["unfinished"]) == (volume.size, volume.size, False)
+    assert info["size"] == info["allocated"] == volume.size and not info["unfinished"]
     if "power-cut" in traits:
         assert store.stored_file(volume.name).stat().st_blocks * 512 >= volume.size
     for image in store.replicas(volume.name):
@@ -51,6 +52,16 @@ def test_a_huge_thin_volume_is_inspected_without_reading_it(create, tool, traits
     volume = create(64 * TIB)
     info = tool("info", volume.address)
     assert (info["size"], info["allocated"]) == (64 * TIB, 0 if "holes" in traits else 64 * TIB)
+
+
+@pytest.mark.having("huge")
+def test_copy_of_a_huge_thin_volume(store_of, unmade, serve, open_handle, tool):
+    source, target = unmade(5 * TIB, store_of("file-xfs")), unmade(5 * TIB)
+    tool("create", source.address, "--size", source.size)
+    with serve(source) as disk:
+        disk.write(source.size - 3, b"end")
+    assert tool("copy", source.address, target.address)["copied"] <= 64 * KIB
+    assert open_handle(target).read(target.size - 4, 4) == b"\0end"
 
 
 def test_copy_to_the_next_store_and_back(store, store_of, kind, kinds, create, unmade, serve,

@@ -1,0 +1,133 @@
+"""What only Ceph has: namespaces, cephx, settings in metadata, and other clients of the lock."""
+
+import errno
+import shlex
+import subprocess
+from datetime import date, timedelta
+
+import pytest
+
+from driver import KIB, MIB, assert_same, failure, noise
+
+pytestmark = pytest.mark.only("rbd")
+
+
+@pytest.fixture
+def ceph(store):
+    return store.cluster
+
+
+def apply_remedies(ceph, findings):
+    for finding in findings:
+        for command in finding["remedy"]:
+            program, *arguments = shlex.split(command)
+            assert program == "rbd"
+            ceph.rbd(*arguments)
+
+
+def test_a_client_confined_to_a_namespace(lab, ceph, create, unmade, serve, open_handle, tool):
+    outside, inside = create(), unmade()
+    keyring = lab.scratch / "a tenant's keyring"
+    ceph.rbd("namespace", "create", "rbd/tenant")
+    ceph.add_client("tenant", "profile rbd pool=rbd namespace=tenant", keyring)
+    options = f";id=tenant;conf={ceph.conf};keyring={lab.scratch}/a%20tenant%27s%20keyring"
+    inside.address = f"rbd/rbd/tenant/{outside.name}{options}"
+
+    tool("create", inside.address, "--size", inside.size)
+    serve(inside).write(0, b"inside")
+    assert ceph.rbd("ls", "rbd/tenant").split() == [outside.name]
+    assert open_handle(inside).read(0, 6) == b"inside"
+    assert serve(outside).read(0, 6) == bytes(6)
+    assert "client.tenant" in tool.refusal("denied", "info", f"rbd/rbd/{outside.name}{options}")
+
+
+@pytest.mark.parametrize("level", ["image", "pool"])
+def test_a_cache_set_in_metadata_has_no_effect(lab, ceph, create, serve, open_handle, tool, level):
+    volume = create()
+    subject = f"rbd/{volume.name}" if level == "image" else "rbd"
+    # Left alone, the cache writes through until it sees a flush.
+    settings = {"rbd_cache": "true", "rbd_cache_policy": "writeback",
+                "rbd_cache_writethrough_until_flush": "false", "rbd_cache_max_dirty_age": "600"}
+    for setting in settings.items():
+        ceph.rbd("config", level, "set", subject, *setting)
+    try:
+        disk, reader = serve(volume), open_handle(volume)
+        for seed in range(3):
+            reader.read(0, 64 * KIB)
+            disk.write(seed, noise(5000, seed))
+            assert_same(reader.read(seed, 5000), noise(5000, seed))
+        prefix = ceph.rbd("info", volume.name).split("block_name_prefix:")[1].split()[0]
+        disk.write(0, b"stored")
+        assert lab.run(["rados", "--conf", ceph.conf, "--pool=rbd", "get", f"{prefix}.{0:016}",
+                        "-"]).stdout.startswith("stored")
+        disk.close()
+
+        # Nor may what a handle read as the holder outlast its lock.
+        reader.lock()
+        assert reader.read(0, 6) == b"stored"
+        reader.unlock()
+        with serve(volume) as disk:
+            disk.write(0, b"newest")
+        reader.lock()
+        assert reader.read(0, 6) == b"newest"
+
+        findings = tool("check", volume.address)["findings"]
+        assert ["cache" in finding["problem"] for finding in findings] == [True]
+        apply_remedies(ceph, findings)
+        assert tool("check", volume.address)["findings"] == []
+    finally:
+        for name in settings:
+            ceph.rbd("config", level, "remove", subject, name)
+
+
+def test_check_gives_the_command_that_makes_an_image_fenced(ceph, unmade, serve, tool):
+    volume = unmade()
+    ceph.rbd("create", "--size=8M", "--image-feature=layering", volume.name)
+    with serve(volume) as disk:
+        disk.write(5 * MIB, b"x")
+        info = tool("info", volume.address)
+        assert info["in_use"] and not info["abilities"]["fenced"] and info["allocated"] == 4 * MIB
+    tool("check", volume.address)
+    report = tool.attempt("check", volume.address, "--several-gateways")
+    assert report["error"]["kind"] == "unsafe"
+    apply_remedies(ceph, report["findings"])
+    tool("check", volume.address, "--several-gateways")
+
+
+def test_the_lock_is_not_taken_from_qemu(lab, ceph, create, tool):
+    """An ordinary client would hand it over if asked."""
+    volume = create()
+    with lab.popen(["qemu-io", "-f", "raw", ceph.qemu_address(volume.name)], text=True,
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
+        print("write 0 4k", file=qemu.stdin, flush=True)
+        assert "wrote" in qemu.stdout.readline()
+        assert tool("info", volume.address)["in_use"]
+        tool.refusal("in-use", "delete", volume.address)
+        qemu.communicate()
+
+
+def test_an_evicted_holder_cannot_write(ceph, create, serve, open_handle):
+    volume = create()
+    old, new = serve(volume), open_handle(volume)
+    old.write(0, b"before")
+    new.evict()
+    new.lock()
+    assert failure(old.write, 0, b"fenced") in (errno.ENOTCONN, errno.ENODEV)
+    assert new.read(0, 6) == b"before"
+    ends = [line.split()[1] for line in ceph.ceph("osd", "blocklist", "ls").splitlines()]
+    assert max(ends) > str(date.today() + timedelta(days=360))
+
+
+def test_a_clone_made_by_ceph_s_own_tool(store, ceph, create, unmade, serve):
+    parent, clone = create(), unmade()
+    model = bytearray(noise(parent.size))
+    with serve(parent) as disk:
+        disk.write(0, model)
+    ceph.rbd("snap", "create", f"{parent.name}@base")
+    ceph.rbd("snap", "protect", f"{parent.name}@base")
+    ceph.rbd("clone", f"{parent.name}@base", clone.name)
+    with serve(clone) as disk:
+        for offset, length in (1, 1), (MIB - 3, 64 * KIB), (4 * MIB - 512, 4 * MIB + 512):
+            disk.discard(offset, length)
+            model[offset:offset + length] = bytes(length)
+    assert_same(store.replicas(clone.name)[0].read_bytes(), model)

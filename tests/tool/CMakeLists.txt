@@ -1,0 +1,1 @@
+lungate_add_pytest(tool .)
