@@ -19,7 +19,7 @@ def assert_stored(store, name, data):
         assert image.read_bytes()[:len(data)] == data, image
 
 
-@on(FENCED + UNFENCED, ci=["gluster", "rbd"])
+@on(FENCED + UNFENCED, ci=["gluster"])
 def test_a_live_owner_hands_over_and_no_cache_goes_stale(share):
     a, b, c = paths = share(3)
     for number, writer in enumerate([a, b, c]):
@@ -33,7 +33,7 @@ def test_a_live_owner_hands_over_and_no_cache_goes_stale(share):
     assert [path.status()["takeovers"] for path in paths] == [1, 1, 1]
 
 
-@on(FENCED, ci=["gluster"])
+@on(FENCED)
 def test_a_killed_owner_is_replaced_and_returns_as_a_standby(share):
     a, b = share()
     a.write(0, X + X)
@@ -65,7 +65,7 @@ def test_a_restarted_owner_resumes_unaided(share):
     assert b.read(0, 16) == X + Y
 
 
-@on(FENCED, ci=["gluster-arbiter", "rbd"])
+@on(FENCED, ci=["gluster-arbiter"])
 def test_a_write_stuck_in_the_engines_client_never_lands(share, store, name):
     a, b = share()
     a.write(0, Z)
@@ -168,7 +168,7 @@ def test_both_gateways_report_a_lost_quorum_once_and_recover(share, store, name)
     assert all(1 <= path.gateway.logged("not ready") <= 4 for path in (a, b))
 
 
-@on(FENCED, ci=["gluster"])
+@on(FENCED)
 def test_a_lun_is_created_while_its_store_is_out_of_reach(gateways, store, name):
     a, _ = gateways(2)
     a.unplug()

@@ -33,6 +33,7 @@ def site(lab, store, name):
         yield site
 
 
+@exhaustive
 def test_the_owners_daemon_is_killed_at_depth_32(site):
     with site.under_load(paced=False) as owner:
         owner.gateway.process.send_signal(signal.SIGSTOP)

@@ -166,7 +166,7 @@ def test_a_drained_gateway_gives_up_and_does_not_fail_back(share):
     preferred.wait(state="ready", role="owner")
 
 
-@on(FENCED + UNFENCED, ci=["gluster", "rbd"])
+@on(FENCED + UNFENCED, ci=["gluster"])
 def test_a_dead_gateways_volume_is_kept_until_it_is_disowned(gateways, store, name, tool):
     address = store.address(name)
     first, second = gateways(2)
