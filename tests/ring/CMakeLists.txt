@@ -8,4 +8,5 @@ lungate_add_pytest(ring-platform test_ring_platform.py)
 # A sanitizer takes tcmalloc's place.
 if(NOT LUNGATE_SANITIZE)
   lungate_add_pytest(ring-allocator test_ring_allocator.py)
+  lungate_add_pytest(ring-scale test_ring_scale.py)
 endif()
