@@ -4,9 +4,10 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from bench import engines, loads, report, rigs
+from bench import chart, engines, loads, report, rigs
 from lab.daemon import handler_path, sanitizer_runtimes
 from lab.load import MIB, Load, Sample
 from lab.machine import LabError
@@ -14,8 +15,8 @@ from lab.namespace import Lab
 
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__,
-                                     epilog="scripts/bench copy measures lungate-volume instead.")
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, epilog=(
+        "Other benchmarks: scripts/bench copy, feel, scale. Each has its own --help."))
     add = parser.add_argument
     add("--rig", nargs="+", choices=rigs.NAMES, default=rigs.NAMES, help="default: both")
     add("--engine", nargs="+", choices=engines.NAMES, default=["gluster"], help="default: gluster")
@@ -25,16 +26,21 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     add("--seconds", type=float, default=2, help="length of a sample (default: 2)")
     add("--ramp", type=float, default=0.5, help="seconds of load before a sample (default: 0.5)")
     add("--noise", action="store_true", help="measure the peer against itself")
+    add("--without", choices=("cache", "readahead", "merge", "tcmalloc"),
+        help="on the ring rig, measure Lungate against itself without this")
     add("--option", action="append", default=[], metavar="NAME=VALUE",
         help="add an option to Lungate's address; may be repeated")
     add("--gluster-block-group", action="store_true",
         help="give both sides' volume Gluster's gluster-block options, less sharding")
     add("--markdown", metavar="FILE", help="write the table there too")
+    add("--chart", metavar="FILE", help="draw the ratios there, as SVG")
     add("--json", metavar="FILE", help="write every sample there")
     arguments = parser.parse_args()
     if arguments.pairs < 1 or arguments.seconds < 0.001 or arguments.ramp < 0:
         parser.error("--pairs and --seconds must be positive, and --ramp not negative")
-    for file in arguments.markdown, arguments.json:
+    if arguments.without:
+        arguments.rig = [rigs.Ring.name]
+    for file in arguments.markdown, arguments.json, arguments.chart:
         if file and not Path(file).parent.is_dir():
             parser.error(f"there is no folder for {file}")
     try:
@@ -43,13 +49,13 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
         parser.error(str(error))
 
 
-def take_pairs(rig: rigs.Rig, sides: list[engines.Contender], load: Load,
+def take_pairs(rig: rigs.Rig, sides: list[engines.Contender], load: Load, warm: bool,
                arguments: argparse.Namespace) -> list[list[Sample]]:
     """Each pair reverses the order of the last, so that neither side always follows the other."""
     samples: list[list[Sample]] = [[], []]
     for pair in range(arguments.pairs):
         for side in (1, 0) if pair % 2 else (0, 1):
-            sample = rig.sample(sides[side], load, arguments.seconds, arguments.ramp)
+            sample = rig.sample(sides[side], load, arguments.seconds, arguments.ramp, warm)
             samples[side].append(sample)
             print(f"  {sides[side].handler:8}{sample.iops:10,.0f} IOPS", file=sys.stderr)
     return samples
@@ -61,17 +67,26 @@ def compare(engine_name: str, chosen: dict[str, Load],
     size = largest + -largest % loads.MAX_TRANSFER
     with Lab() as lab, engines.start(
             engine_name, lab, block_group=arguments.gluster_block_group) as engine:
-        sides = [engine.peer("subject", size) if arguments.noise
-                 else engine.ours("subject", size, arguments.option), engine.peer("peer", size)]
-        anchors = [engine.peer("peer-anchor", MIB)]
-        if not arguments.noise:
-            anchors.append(engine.ours("anchor", MIB, arguments.option))
+
+        def subject(name: str, size: int) -> engines.Contender:
+            return (engine.peer(name, size) if arguments.noise
+                    else engine.ours(name, size, arguments.option))
+
+        def peer(name: str, size: int) -> engines.Contender:
+            if arguments.without == "tcmalloc":
+                return replace(subject(name, size), tcmalloc=False)
+            if arguments.without:
+                return engine.ours(name, size, [*arguments.option, f"{arguments.without}=off"])
+            return engine.peer(name, size)
+
+        sides = [subject("subject", size), peer("peer", size)]
+        anchors = [peer("peer-anchor", MIB), *([] if arguments.noise else [subject("anchor", MIB)])]
 
         def measure(rig: rigs.Rig) -> Iterator[report.Comparison]:
             for name, load in chosen.items():
                 print(f"{engine_name}, {rig.name}, {name}", file=sys.stderr)
-                yield report.Comparison(engine_name, rig.name, name, load,
-                                        *take_pairs(rig, sides, load, arguments))
+                yield report.Comparison(engine_name, rig.name, name, load, *take_pairs(
+                    rig, sides, load, name in loads.WARMED, arguments))
 
         with ExitStack() as stack:
             ring = rigs.Ring(stack, lab, anchors)
@@ -102,6 +117,8 @@ def main() -> None:
             print(table, end="")
             if arguments.markdown:
                 Path(arguments.markdown).write_text(table)
+            if arguments.chart:
+                Path(arguments.chart).write_text(chart.svg(comparisons))
             if arguments.json:
                 Path(arguments.json).write_text(report.as_json(comparisons, vars(arguments)))
 

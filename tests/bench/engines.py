@@ -15,6 +15,7 @@ class Contender:
 
     cfgstring: str
     size: int
+    tcmalloc: bool = True  # preloaded
 
     @property
     def handler(self) -> str:

@@ -1,6 +1,6 @@
 """The loads that have names, and the way to write any other."""
 
-from lab.load import KIB, MIB, Load, parse_size
+from lab.load import GIB, KIB, MIB, Load, parse_size
 
 NAMED = {
     "mixed-512": Load("rw", 512, iodepth=64, numjobs=4),
@@ -8,12 +8,17 @@ NAMED = {
     "mixed-4k": Load("rw", 4 * KIB, iodepth=64, numjobs=4),
     "mixed-8k": Load("rw", 8 * KIB, iodepth=64, numjobs=4),
     "random-mixed-4k": Load("randrw", 4 * KIB, iodepth=32, numjobs=10),
-    "depth1-read": Load("read", 4 * KIB),
-    "depth1-random-read": Load("randread", 4 * KIB),
+    "hot-random-read": Load("randread", 4 * KIB, iodepth=32, numjobs=10),
+    "depth1-read": Load("read", 4 * KIB, size=GIB),
+    "depth1-random-read": Load("randread", 4 * KIB, size=GIB),
+    "cold-random-read": Load("randread", 4 * KIB, iodepth=32, numjobs=10, size=GIB),
+    "random-write": Load("randwrite", 4 * KIB, iodepth=32, numjobs=10, size=GIB),
     "depth1-random-write": Load("randwrite", 4 * KIB),
-    "read-1m": Load("read", MIB, iodepth=8),
+    "read-1m": Load("read", MIB, iodepth=8, size=GIB),
     "write-1m": Load("write", MIB, iodepth=8),
 }
+# Their range is read once before the sample. Every other load starts with an empty cache.
+WARMED = ("random-mixed-4k", "hot-random-read")
 
 SYNTAX = "rw=randread,bs=4k[,iodepth=32][,numjobs=2][,size=1G]"
 # Both sides take transfers of this size, so that every I/O of a load is one command.

@@ -15,12 +15,13 @@ from bench.loads import MAX_TRANSFER
 from lab.gateway import Gateway
 from lab.guest import Guest
 from lab.initiator import Disk
-from lab.load import Load, Sample
+from lab.load import KIB, Load, Sample
 from lab.machine import TIMEOUT, LabError, wait_for
 from lab.namespace import Lab
 from lab.ring import Lun, RingRig, default_serial
 
 _MAX_SECTORS = MAX_TRANSFER // 512
+_WARMING_READ = 256 * KIB
 _BACKSTORES = "/sys/kernel/config/target/core/user_0"
 _PORT_GROUP = "/sys/kernel/config/target/loopback/naa.5001405000000001/tpgt_1"
 
@@ -31,8 +32,9 @@ class Ring:
     name = "ring"
 
     def __init__(self, stack: ExitStack, lab: Lab, anchors: Sequence[Contender]) -> None:
-        self._daemons = {anchor.handler: stack.enter_context(RingRig(lab, [anchor.handler]))
-                         for anchor in anchors}
+        self._daemons = {
+            (handler, tcmalloc): stack.enter_context(RingRig(lab, [handler], tcmalloc=tcmalloc))
+            for handler, tcmalloc in {(anchor.handler, anchor.tcmalloc) for anchor in anchors}}
         for anchor in anchors:
             self._add_lun(anchor)
 
@@ -40,14 +42,17 @@ class Ring:
         """Fills the volume, since holes are quicker to read and slower to write."""
         self.sample(contender, Load("write", MAX_TRANSFER, iodepth=8, size=contender.size), 0, 0)
 
-    def sample(self, contender: Contender, load: Load, seconds: float, ramp: float) -> Sample:
+    def sample(self, contender: Contender, load: Load, seconds: float, ramp: float,
+               warm: bool = False) -> Sample:
         lun = self._add_lun(contender)
+        if warm:
+            lun.run(Load("read", _WARMING_READ, iodepth=8, size=load.size))
         sample = lun.run(load, seconds, ramp=ramp)
-        self._daemons[contender.handler].remove_lun(lun)
+        self._daemons[contender.handler, contender.tcmalloc].remove_lun(lun)
         return sample
 
     def _add_lun(self, contender: Contender) -> Lun:
-        return self._daemons[contender.handler].add_lun(
+        return self._daemons[contender.handler, contender.tcmalloc].add_lun(
             contender.cfgstring, contender.size, hw_max_sectors=_MAX_SECTORS).wait_ready()
 
 
@@ -70,9 +75,13 @@ class Loopback:
         for anchor in anchors:
             self._create_backstore(anchor.handler, anchor)
 
-    def sample(self, contender: Contender, load: Load, seconds: float, ramp: float) -> Sample:
+    def sample(self, contender: Contender, load: Load, seconds: float, ramp: float,
+               warm: bool = False) -> Sample:
         backstore = self._create_backstore("measured", contender)
         disk = self._attach(backstore)
+        if warm:
+            self._guest.run(["dd", f"if={disk.path}", "of=/dev/null", f"bs={_WARMING_READ}",
+                             f"count={load.size // _WARMING_READ}", "iflag=direct"])
         cpu_before, commands_before = self._usage(disk)
         output = self._guest.run([
             "fio", "--thread", "--output-format=json", "--name=bench", f"--filename={disk.path}",
