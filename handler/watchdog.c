@@ -41,7 +41,8 @@ static void *watch(void *unused G_GNUC_UNUSED)
             set_timer();
         g_mutex_unlock(&lock);
         if (hung && !warned)
-            log_message(LG_LOG_ERROR, NULL, "a LUN that has other gateways hangs; ending the daemon");
+            log_message(LG_LOG_ERROR, NULL,
+                        "a LUN that has other gateways hangs; ending the daemon");
         warned = hung;
     }
     return NULL;

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
+from lab.initiator import Target
 from lab.load import MIB
 from lab.machine import Process, T, wait_for
 from lab.multipath import GatewayGuest, MultipathHost, PathState
@@ -78,16 +79,21 @@ class Site(ExitStack):
 
     def __enter__(self) -> Self:
         serial = str(uuid.uuid4())
+
+        def start_gateway(gateway: GatewayGuest) -> Target:
+            self.enter_context(gateway)
+            target = gateway.serve(self._address, SIZE, serial,
+                                   preferred=gateway.tag == self._preferred)
+            gateway.wait(state="ready")
+            return target
+
         with ThreadPoolExecutor() as threads:
-            boots = threads.map(self.enter_context, self.hosts)
-            list(threads.map(self.enter_context, self.gateways))
-            list(boots)
-            targets = list(threads.map(lambda gateway: gateway.serve(
-                self._address, SIZE, serial, preferred=gateway.tag == self._preferred),
-                self.gateways))
-            for gateway in self.gateways:
-                gateway.wait(state="ready")
-            list(threads.map(lambda host: host.attach(targets), self.hosts))
+            starting = threads.map(start_gateway, self.gateways)
+            for host in self.hosts:
+                self.enter_context(host)
+            targets = list(starting)
+        for host in self.hosts:
+            host.attach(targets)
         return self
 
     def takeovers(self) -> list[int]:
