@@ -26,6 +26,7 @@ int command_copy(struct job *job, GError **error);
 int command_disown(struct job *job, GError **error);
 
 /* inspect.c */
+int command_address(struct job *job, GError **error);
 int command_info(struct job *job, GError **error);
 int command_check(struct job *job, GError **error);
 

@@ -102,6 +102,17 @@ static void report_owner(const struct lg_owner_record *record)
                 serial);
 }
 
+int command_address(struct job *job, GError **error G_GNUC_UNUSED)
+{
+    const struct lg_address *address = job->volume.address;
+
+    json_object_set_string_member(report_json(), "engine", address->engine);
+    json_object_set_string_member(report_json(), "location", address->location);
+    json_object_set_boolean_member(report_json(), "readonly", address->readonly);
+    report_line("%s is a valid %s address", address->text, address->engine);
+    return 0;
+}
+
 int command_info(struct job *job, GError **error)
 {
     struct volume *volume = &job->volume;

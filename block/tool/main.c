@@ -65,6 +65,7 @@ static const struct command {
     {"info", "ADDRESS", "Show its size, use, abilities and snapshots", command_info, 0, NULL},
     {"check", "ADDRESS", "See that it is reachable and set up safely", command_check, 0,
      check_options},
+    {"address", "ADDRESS", "Check an address, and touch nothing", command_address, 0, NULL},
     {"grow", "ADDRESS --size SIZE", "Make it larger", command_grow, CHANGES | SIZED, NULL},
     {"delete", "ADDRESS", "Delete it", command_delete, CHANGES, NULL},
     {"disown", "ADDRESS --confirm", "Free it from a gateway that is gone", command_disown, CHANGES,
