@@ -16,6 +16,8 @@ find_package(Threads REQUIRED)
 
 set(LUNGATE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(LUNGATE_WERROR "Treat compiler warnings as errors" OFF)
+# rtslib and Ceph's bindings belong to the system's Python, which may not be first on the path.
+set(LUNGATE_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs lungate and the tests")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -55,6 +57,7 @@ if(LUNGATE_SANITIZE MATCHES thread)
   add_subdirectory(tests/tsan)
 endif()
 add_subdirectory(handler)
+add_subdirectory(targetcli-plugin)
 add_subdirectory(rpm)
 
 if(BUILD_TESTING)

@@ -1,6 +1,3 @@
-# rtslib and Ceph's bindings belong to the system's Python, which may not be first on the path.
-set(LUNGATE_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the tests")
-
 # lungate_add_pytest(NAME FILE_OR_FOLDER [LABELS LABEL...])
 #
 # Label a test `guest` if it boots one, and also `sanitize` if CI should repeat it in the sanitized
@@ -22,6 +19,7 @@ add_subdirectory(tool)
 add_subdirectory(engines)
 add_subdirectory(ring)
 add_subdirectory(system)
+add_subdirectory(cli)
 add_subdirectory(faults)
 add_subdirectory(sheepdog)
 add_subdirectory(fuzz)

@@ -1,0 +1,16 @@
+"""The `lungate` program."""
+
+import sys
+
+
+def main() -> int:
+    # Every command starts an agent on each of the other gateways, so it loads only what it needs.
+    if sys.argv[1:] == ["agent"]:
+        from lungate.agent import serve
+        return serve()
+    from lungate.cli import run
+    return run(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

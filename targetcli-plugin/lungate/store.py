@@ -1,0 +1,82 @@
+"""One machine's folder of export files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from lungate import exportfile
+from lungate.errors import LungateError
+from lungate.files import write_atomically
+from lungate.model import Export
+from lungate.values import parse_name
+
+SUFFIX = ".yaml"
+
+
+def read_text(path: Path) -> str:
+    """Bytes that are not UTF-8 are harmless in a comment, and refused in any value."""
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._parsed: dict[tuple[str, str], Export] = {}
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{parse_name(name)}{SUFFIX}"
+
+    def names(self) -> list[str]:
+        entries = os.listdir(self.folder) if self.folder.exists() else []
+        return sorted(entry.removesuffix(SUFFIX) for entry in entries
+                      if entry.endswith(SUFFIX) and not entry.startswith("."))
+
+    def texts(self, names: Iterable[str] | None = None) -> dict[str, str]:
+        """Those of these files that exist, or all."""
+        wanted = None if names is None else set(names)
+        return {name: read_text(self.folder / f"{name}{SUFFIX}") for name in self.names()
+                if wanted is None or name in wanted}
+
+    def parse(self, name: str, text: str, machine: str = "") -> Export:
+        """Most copies of a file are the same text, which is parsed once."""
+        if (name, text) not in self._parsed:
+            file = f"{machine and machine + ':'}{self.path(name)}"
+            self._parsed[name, text] = exportfile.parse(name, text, file)
+        return self._parsed[name, text]
+
+    def load(self, name: str) -> Export | None:
+        path = self.path(name)
+        return self.parse(name, read_text(path)) if path.exists() else None
+
+    def load_all(self) -> tuple[dict[str, Export], dict[str, str]]:
+        """The exports, deleted ones too, and the fault of each file that cannot be read."""
+        exports = {}
+        faults = {path.stem: f"{path} is ignored; give it the suffix {SUFFIX}"
+                  for path in self.folder.glob("*.yml")}
+        for name, text in self.texts().items():
+            try:
+                exports[name] = self.parse(name, text)
+            except LungateError as error:
+                faults[name] = str(error)
+        return exports, faults
+
+    def write(self, name: str, text: str) -> None:
+        write_atomically(self.path(name), text)
+
+
+def require_live(name: str, export: Export | None) -> Export:
+    if not export or export.deleted:
+        raise LungateError("not-found", f"there is no export named {name}; see 'lungate list'")
+    return export
+
+
+def newest(copies: dict[str, Export]) -> Export | None:
+    """Of the copies on several machines, the one that has every change."""
+    distinct = [export for export in copies.values()
+                if not any(other.supersedes(export) for other in copies.values())]
+    if any(export != distinct[0] for export in distinct):
+        machines = ", ".join(machine for machine, export in copies.items() if export in distinct)
+        name = distinct[0].name
+        raise LungateError("conflict", f"{name} was edited, or changed separately, on {machines}; "
+                           f"run 'lungate publish {name}' where the file is right")
+    return distinct[0] if distinct else None

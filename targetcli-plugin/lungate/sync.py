@@ -1,0 +1,79 @@
+"""`apply`: trade newer files with the other gateways, and make LIO match them."""
+
+from collections.abc import Collection, Iterable
+
+from lungate.errors import LungateError
+from lungate.model import Export
+from lungate.peers import LinkLost, Peers, Site
+from lungate.store import newest
+from lungate.transaction import Outcome
+
+
+def gateways_of(exports: Iterable[Export]) -> set[str]:
+    """A deleted export's gateways matter until all of them have let go of its volumes."""
+    return {address for export in exports if export.luns for address in export.addresses}
+
+
+def apply(site: Site, *, dry_run: bool = False, local: bool = False,
+          ask: Collection[str] = ()) -> Outcome:
+    """`ask` adds gateways that no file here names. With `local`, none is asked.
+
+    It holds one machine's lock at a time, and each machine judges for itself what is newer.
+    """
+    node, outcome = site.new_node(), Outcome()
+    addresses = set() if local else gateways_of(node.store.load_all()[0].values()).union(ask)
+    with Peers(site, node, addresses) as peers:
+        due = _files_due(peers, outcome)
+        own = due.pop(peers.here, {})
+        if own and not dry_run:
+            peers.call(peers.here, "offer", texts=own)
+        site.progress("Configuring this machine")
+        applied = peers.call(peers.here, "apply", dry_run=dry_run,
+                             assumed=own if dry_run else None)
+        outcome.changes[peers.here] = [f"{name}: take a newer file" for name in own]
+        outcome.changes[peers.here] += applied["changes"]
+        outcome.errors += applied["errors"]
+        for address, texts in due.items():
+            outcome.changes[address] = [f"{name}: take a newer file" for name in texts]
+            try:
+                if not dry_run:
+                    peers.call(address, "offer", texts=texts)
+                outcome.add_applied(address, peers.call(
+                    address, "apply", names=list(texts), dry_run=dry_run,
+                    assumed=texts if dry_run else None))
+            except LinkLost:
+                continue
+            except LungateError as error:
+                outcome.behind[address] = str(error)
+        outcome.behind |= peers.lost
+    return outcome
+
+
+def _files_due(peers: Peers, outcome: Outcome) -> dict[str, dict[str, str]]:
+    """For each machine, the files of which it lacks the newest."""
+    node = peers.node
+    held = peers.each("read")
+    due: dict[str, dict[str, str]] = {}
+    for name in sorted({name for texts in held.values() for name in texts}):
+        copies, unreadable = {}, set()
+        for address, texts in held.items():
+            try:
+                if name in texts:
+                    copies[address] = node.store.parse(name, texts[name], address)
+            except LungateError:
+                # Somebody may be editing it. That machine reports it itself.
+                unreadable.add(address)
+        try:
+            export = newest(copies)
+        except LungateError as conflict:
+            outcome.errors.append(str(conflict))
+            continue
+        if not export:
+            continue
+        text = next(held[address][name] for address, copy in copies.items() if copy == export)
+        for address in held.keys() - unreadable:
+            own_addresses = node.addresses if address == peers.here else {address}
+            concerned = address in copies or not own_addresses.isdisjoint(export.addresses)
+            if concerned and copies.get(address) != export:
+                due.setdefault(address, {})[name] = text
+    return due

@@ -1,0 +1,116 @@
+"""Export files as people type them."""
+
+import json
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from lungate import exportfile, values
+from lungate.errors import LungateError
+from lungate.model import Credentials, Host, Login
+from lungate.store import Store
+
+from lab import paths
+
+SAMPLE = (Path(__file__).parent / "db1.yaml").read_text()
+SECRET = "k3x9w2m7q5z8r4t6"
+HOST = "iqn.2027-01.com.example:host1"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "db1.yaml").write_bytes(text.encode(encoding))
+        return Store(tmp_path).load("db1")
+    return load
+
+
+def test_the_sample(load):
+    export = load(SAMPLE)
+    assert [gateway.portals for gateway in export.gateways] == [
+        ("192.0.2.11:3260",), ("198.51.100.12:3260",)]
+    assert export.luns[0].size == 10 << 30
+    assert export.luns[0].wwid == "360014050b7f6c1e52d34c8a9e417d2a6"
+    assert export.hosts[HOST].login == Login(Credentials("host1", SECRET))
+    assert SECRET not in repr(export) + exportfile.dump(export, secrets=False)
+
+
+@pytest.mark.parametrize("old, new", [
+    ("\n", "\r\n"), ("version", "\ufeffversion"), ("\n", "  # why\n\n"),
+    ("version", "---\nversion"),
+    ("10G", "10 GiB"), ("10G", "10Gi"), ("10G", "10g"), ("10G", "'10737418240'"),
+    (HOST, HOST.upper()), ("iqn.2027-01.org.lungate", "IQN.2027-01.ORG.Lungate"),
+    ("tag: 2", "tag: 02"), (":3260", ""), ("one-way", "One-Way")])
+def test_the_same_meaning(load, old, new):
+    assert load(SAMPLE.replace(old, new)) == load(SAMPLE)
+
+
+def test_a_comment_in_another_encoding(load):
+    assert load(SAMPLE + "# für Köln\n", "latin-1") == load(SAMPLE)
+
+
+@pytest.mark.parametrize("secret", ["001234567012", "123456789012", "1e1000000000", "0x1234567890",
+                                    "12:34:56:12", "2027-01-01", "null", "off", "a#b'c\"d$(e)\\"])
+def test_a_secret_is_its_text(load, secret):
+    export = load(SAMPLE.replace(SECRET, secret))
+    assert export.hosts[HOST].login.chap.secret == secret
+    assert load(exportfile.dump(export)) == export
+
+
+@pytest.mark.parametrize("old, new, line, cause", [
+    ("size:", "sise:", 13, "did you mean 'size'"), ("hosts:", "Hosts:", 17, "did you mean 'hosts'"),
+    ("10G", "10GB", 13, "ambiguous"), ("10G", "10", 13, "block size"), ("10G", "10240", 13, "unit"),
+    ("10G", "1,5G", 13, "not a size"), ("version: 1", "version: 2\nnews: 1", 1, "version: 1"),
+    ("version: 1\n", "", 1, "version: 1"), ("tag: 2", "tag: 1", 6, "tag 1 appears twice"),
+    ("  tag: 2\n", "", 6, "tag is missing"),
+    ("  size: 10G", "  size: 10G\n  size: 1G", 14, "twice"),
+    ("  size", "\tsize", 13, "not YAML"), (SECRET, "!" + SECRET, 20, "quotes"),
+    (SECRET, "#" + SECRET, 20, "quotes"), (SECRET, "NULL" + SECRET, 20, "NULL"),
+    (SECRET, f"@{SECRET}", 20, "not YAML"), (SECRET, f"{SECRET} x", 20, "spaces"),
+    ("one-way", "off", 18, "would not ask"), ("one-way", "mutual", 18, "mutual_secret"),
+    ("one-way", "yes", 16, "one of"), (":host1", ":host 1", 18, "iSCSI name"),
+    ("preferred: 192.0.2.11", "preferred: 192.0.2.99", 15, "not one of"),
+    ("198.51.100.12", "0.0.0.0", 6, "own address"), ("size: ", "size:\xa0", 13, "no-break"),
+    ("address: 192.0.2.11", "address: gw1", 4, "IP")])
+def test_refusals_name_file_line_and_cause(load, tmp_path, old, new, line, cause):
+    with pytest.raises(LungateError, match=cause) as refusal:
+        load(SAMPLE.replace(old, new))
+    assert str(refusal.value).startswith(f"{tmp_path}/db1.yaml:{line}: ")
+    assert SECRET not in str(refusal.value)
+
+
+def test_utf16_is_refused(load):
+    with pytest.raises(LungateError, match="UTF-8"):
+        load(SAMPLE, "utf-16")
+
+
+def test_every_field_survives_writing(load):
+    export = load(SAMPLE)
+    login = Login(Credentials("a", "1"), Credentials("b", "2"))
+    export = replace(export, hosts={HOST: Host(login, {5: 0}), "any": Host(login)}, discovery=login,
+                     deleted=True, generation=7, changed_on={"2001:db8::1": 7}, last_tag=9,
+                     former_gateways=("192.0.2.13",))
+    assert load(exportfile.dump(export)) == export
+    export = replace(export, hosts={HOST: Host(login, {})})
+    assert load(exportfile.dump(export)) == export
+
+
+def test_the_manuals_example(load):
+    page = (paths.SOURCE / "docs/export-files.md").read_text()
+    assert load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]) == load(SAMPLE)
+
+
+@pytest.mark.parametrize("text", ["1M", "1.5 MiB", "2mi", "1048576 bytes", "1048576B", "1MB", "1.0",
+                                  "0.3K", "-1M", "1  M", "M", "8E", "١M", "1e6"])
+def test_sizes_mean_what_they_do_to_lungate_volume(tmp_path, text):
+    report = json.loads(subprocess.run(
+        [paths.BUILD / "bin/lungate-volume", "create", "--json", f"--size={text}",
+         f"file{tmp_path}/a"], capture_output=True).stdout)
+    if report["ok"]:
+        assert values.parse_size(text) == report["size"]
+        assert values.parse_size(values.format_size(report["size"])) == report["size"]
+    else:
+        with pytest.raises(LungateError):
+            values.parse_size(text)
