@@ -54,7 +54,7 @@ SITE = Site(progress=_show_progress)
 
 
 def execute(command: Command, typed: Mapping[str, Typed], as_json: bool,
-            site: Site = SITE) -> LungateError | None:
+            site: Site) -> LungateError | None:
     try:
         reply = command.run(Context(site, lambda reply: show(reply, as_json)), **{
             parameter.name: _value(parameter, typed.get(parameter.name))
@@ -71,7 +71,7 @@ def execute(command: Command, typed: Mapping[str, Typed], as_json: bool,
     return reply.error
 
 
-def suggestions(parameter: Parameter, site: Site = SITE) -> list[str]:
+def suggestions(parameter: Parameter, site: Site) -> list[str]:
     """Values to offer in completion."""
     if parameter.value != EXPORT:
         return list(parameter.choices)

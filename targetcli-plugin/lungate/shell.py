@@ -19,6 +19,7 @@ from lungate.commands import COMMANDS, Command, Parameter
 from lungate.errors import LungateError
 from lungate.exports import Exports
 from lungate.model import Export
+from lungate.peers import Site
 
 _JSON = Parameter("json", "print the result as JSON")
 # Every node has these already.
@@ -45,13 +46,14 @@ class ExportNode(UINode):  # type: ignore[misc]
 class LungateNode(UINode):  # type: ignore[misc]
     """Lungate's exports. A command here changes every gateway, and needs no saveconfig."""
 
-    def __init__(self, parent: Any) -> None:
+    def __init__(self, parent: Any, site: Site = frontend.SITE) -> None:
         super().__init__("lungate", parent)
+        self.site = site
         self.refresh()
 
     def refresh(self) -> None:
         self._children: set[Any] = set()
-        for export in Exports().all()[0] if self.get_root().as_root else []:
+        for export in Exports(self.site).all()[0] if self.get_root().as_root else []:
             ExportNode(export, self)
 
     def summary(self) -> tuple[str, None]:
@@ -91,7 +93,7 @@ def _methods(command: Command) -> tuple[Callable[..., None], Callable[..., list[
             typed = {each.name: _typed(each, given.get(each.name)) for each in parameters}
         except LungateError as misuse:
             raise ExecutionError(str(misuse)) from None
-        error = frontend.execute(command, typed, bool(typed["json"]))
+        error = frontend.execute(command, typed, bool(typed["json"]), node.site)
         # /backstores and /iscsi may have changed too.
         node.get_root().refresh()
         if error:
@@ -99,13 +101,20 @@ def _methods(command: Command) -> tuple[Callable[..., None], Callable[..., list[
 
     def complete(node: LungateNode, given: dict[str, str], text: str, current: str) -> list[str]:
         offers = [offer for each in parameters if each.name == current
-                  for offer in (frontend.suggestions(each) if each.value else ["true", "false"])
+                  for offer in (frontend.suggestions(each, node.site) if each.value
+                                else ["true", "false"])
                   if offer.startswith(text)]
         return [f"{offers[0]} "] if len(offers) == 1 else offers
 
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__doc__ = _help(command, parameters)
     return run, complete
+
+
+for _name, _command in COMMANDS.items():
+    _word = _RENAMED.get(_name, _name).replace(" ", "_").replace("-", "_")
+    for _prefix, _method in zip(("ui_command_", "ui_complete_"), _methods(_command)):
+        setattr(LungateNode, _prefix + _word, _method)
 
 
 class Root(targetcli.UIRoot):  # type: ignore[misc]
@@ -125,10 +134,6 @@ def start_targetcli(arguments: list[str]) -> None:
     program = shutil.which("targetcli")
     if not program:
         raise LungateError("failed", "targetcli is not installed")
-    for name, command in COMMANDS.items():
-        word = _RENAMED.get(name, name).replace(" ", "_").replace("-", "_")
-        for prefix, method in zip(("ui_command_", "ui_complete_"), _methods(command)):
-            setattr(LungateNode, prefix + word, method)
     targetcli.UIRoot = Root
     sys.argv = [program, *arguments]
     runpy.run_path(program, run_name="__main__")

@@ -11,6 +11,7 @@ from lungate.cli import run
 from lungate.exports import Exports
 from lungate.node import Node
 from lungate.peers import LinkLost, LocalLink, Site
+from lungate.status import COUNTERS
 
 A, B, C = "192.0.2.11", "192.0.2.12", "192.0.2.13"
 HOST, OTHER_HOST = "iqn.2027-01.com.example:host1", "iqn.2027-01.com.example:host2"
@@ -43,6 +44,21 @@ class Machine(Node):
 
     def logins(self, iqn):
         return self.fleet.logins.get(self.address, [])
+
+    def report(self):
+        """Each gateway has every LUN that it serves ready, and owns those that prefer it."""
+        served = self.fleet.served[self.address].values()
+        drained = (self.state / "drained").exists()
+        luns = {export.backstore(lun): dict.fromkeys(COUNTERS, 0) | {
+            "state": "ready", "trouble": "", "drained": drained,
+            "role": "owner" if lun.preferred == self.address and not drained else "standby"}
+            for export in served for lun in export.luns}
+        return {"drained": drained, "daemon_error": None, "daemon": {"version": "0"}, "luns": luns,
+                "logins": {export.iqn: self.logins(export.iqn) for export in served}}
+
+    def examine(self):
+        return {"missing_modules": [], "tcmalloc": self.address == A, "starts_at_boot": True,
+                "exposed_files": [], "kernel_timeouts": {}}
 
     def volume(self, command, operands, options=None):
         """The machines share a disk, so a file will do for several gateways."""
