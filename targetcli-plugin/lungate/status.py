@@ -53,7 +53,7 @@ class Survey:
             problems += [f"LUN {lun['number']} on {address} is {path['state']}"
                          + (f": {path['trouble']}" if path["trouble"] else "")
                          for address, path in lun["paths"].items()
-                         if path["state"] not in ("ready", "unreachable")]
+                         if path["state"] not in ("ready", "drained", "unreachable")]
         served = all(any(path["state"] == "ready" for path in lun["paths"].values())
                      for lun in luns)
         return {"name": export.name, "iqn": export.iqn, "luns": luns, "logins": logins,
@@ -79,6 +79,9 @@ def _describe_lun(export: Export, lun: Lun, reports: dict[str, Any]) -> dict[str
         entry = reports[address]["luns"].get(export.backstore(lun)) if address in reports else None
         if entry:
             paths[address] = {key: entry[key] for key in ("state", "role", "trouble")}
+            # The handler turns hosts away from a drained gateway, which is no fault.
+            if entry["drained"] and entry["role"] == "standby":
+                paths[address]["state"] = "drained"
             for key in COUNTERS:
                 counters[key] += entry[key]
         else:

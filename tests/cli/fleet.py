@@ -6,12 +6,17 @@ would serve; tests/cli/guests has the real one.
 
 import itertools
 import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from lungate.cli import run
 from lungate.exports import Exports
+from lungate.model import Export
 from lungate.node import Node
-from lungate.peers import LinkLost, LocalLink, Site
+from lungate.peers import Link, LinkLost, LocalLink, Site
 from lungate.status import COUNTERS
+from lungate.transaction import Outcome
 
 A, B, C = "192.0.2.11", "192.0.2.12", "192.0.2.13"
 HOST, OTHER_HOST = "iqn.2027-01.com.example:host1", "iqn.2027-01.com.example:host2"
@@ -22,18 +27,19 @@ class Interruption(BaseException):
 
 
 class Machine(Node):
-    def __init__(self, fleet, address):
+    def __init__(self, fleet: "Fleet", address: str) -> None:
         super().__init__(fleet.folder / address)
         self.fleet, self.address, self.addresses = fleet, address, {address}
 
-    def identify(self):
+    def identify(self) -> dict[str, str]:
         return {"machine": self.address, "host": self.address, "version": "0"}
 
-    def write(self, name, text):
+    def write(self, name: str, text: str) -> None:
         self.fleet.step()
         super().write(name, text)
 
-    def apply(self, names=None, dry_run=False, assumed=None):
+    def apply(self, names: list[str] | None = None, dry_run: bool = False,
+              assumed: dict[str, str] | None = None) -> dict[str, list[str]]:
         self.fleet.step()
         exports, faults = self.store.load_all()
         if not dry_run:
@@ -42,25 +48,26 @@ class Machine(Node):
                 if not export.deleted and self.address in export.addresses}
         return {"changes": [], "errors": list(faults.values())}
 
-    def logins(self, iqn):
+    def logins(self, iqn: str) -> list[str]:
         return self.fleet.logins.get(self.address, [])
 
-    def report(self):
+    def report(self) -> dict[str, Any]:
         """Each gateway has every LUN that it serves ready, and owns those that prefer it."""
         served = self.fleet.served[self.address].values()
         drained = (self.state / "drained").exists()
         luns = {export.backstore(lun): dict.fromkeys(COUNTERS, 0) | {
-            "state": "ready", "trouble": "", "drained": drained,
+            "state": "not-ready" if drained else "ready", "trouble": "", "drained": drained,
             "role": "owner" if lun.preferred == self.address and not drained else "standby"}
             for export in served for lun in export.luns}
         return {"drained": drained, "daemon_error": None, "daemon": {"version": "0"}, "luns": luns,
                 "logins": {export.iqn: self.logins(export.iqn) for export in served}}
 
-    def examine(self):
+    def examine(self) -> dict[str, Any]:
         return {"missing_modules": [], "tcmalloc": self.address == A, "starts_at_boot": True,
                 "exposed_files": [], "kernel_timeouts": {}}
 
-    def volume(self, command, operands, options=None):
+    def volume(self, command: str, operands: list[str],
+               options: list[str] | None = None) -> dict[str, Any]:
         """The machines share a disk, so a file will do for several gateways."""
         self.fleet.step()
         if command == "check":
@@ -69,47 +76,50 @@ class Machine(Node):
 
 
 class DeadLink:
-    def call(self, method, **arguments):
+    def call(self, method: str, **arguments: Any) -> Any:
         raise LinkLost("No route to host")
 
-    def close(self):
+    def close(self) -> None:
         pass
 
 
 class Fleet:
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.down = set()
-        self.served = {A: {}, B: {}, C: {}}
-        self.logins = {}
+        self.down: set[str] = set()
+        self.served: dict[str, dict[str, Export]] = {A: {}, B: {}, C: {}}
+        self.logins: dict[str, list[str]] = {}
         self.interrupt_at(None)
 
-    def interrupt_at(self, step):
+    def interrupt_at(self, step: int | None) -> None:
         self._fatal_step, self._steps = step, itertools.count()
 
-    def step(self):
+    def step(self) -> None:
         if next(self._steps) == self._fatal_step:
             raise Interruption
 
-    def site(self, address):
-        def connect(peer):
-            return DeadLink() if peer in self.down else LocalLink(Machine(self, peer))
+    def site(self, address: str) -> Site:
+        def connect(peer: str) -> Link:
+            if peer in self.down:
+                return DeadLink()
+            return LocalLink(Machine(self, peer))
 
         return Site(lambda: Machine(self, address), connect)
 
-    def on(self, address):
+    def on(self, address: str) -> Exports:
         return Exports(self.site(address))
 
-    def volume(self, name):
+    def volume(self, name: str) -> str:
         return f"file{self.folder}/{name}.img"
 
-    def file(self, address, name="db"):
+    def file(self, address: str, name: str = "db") -> Path:
         return Machine(self, address).store.path(name)
 
-    def create(self, name="db", gateways=(A, B), on=A, **options):
+    def create(self, name: str = "db", gateways: Sequence[str] = (A, B), on: str = A,
+               **options: Any) -> Outcome:
         return self.on(on).create(name, self.volume(name), 1 << 20, gateways=gateways, **options)
 
-    def run(self, capsys, *words):
+    def run(self, capsys: Any, *words: str) -> tuple[int, Any]:
         """The exit status and the JSON of a command line."""
         status = run([*words, "--json"], self.site(A))
         return status, json.loads(capsys.readouterr().out)

@@ -34,6 +34,7 @@ def test_drain_refuses_to_take_a_hosts_only_path(fleet, capsys):
     assert code == 5 and HOST in reply["error"]["message"]
     fleet.logins[B] = [HOST]
     assert fleet.run(capsys, "drain")[1]["still_served"] == ["alone"]
+    assert fleet.run(capsys, "status", "db")[1]["exports"][0]["health"] == "ok"
     assert "drained" in fleet.run(capsys, "takeover", "db")[1]["error"]["message"]
     fleet.run(capsys, "drain", "--end")
     assert not fleet.run(capsys, "status")[1]["gateways"][A]["drained"]

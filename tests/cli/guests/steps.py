@@ -1,25 +1,30 @@
 """What several scenarios do."""
 
 import shlex
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+from rig import Rig
 
 from lab.machine import wait_for
+from lab.managed import ManagedGateway
 
 
-def create(rig, name, options="", gateways=None):
-    gateways = " ".join(f"--gateway {each.address}" for each in gateways or (rig.a, rig.b))
+def create(rig: Rig, name: str, options: str = "", gateways: Sequence[ManagedGateway] = ()) -> Any:
+    listed = " ".join(f"--gateway {each.address}" for each in gateways or (rig.a, rig.b))
     volume = shlex.quote(rig.stores["gluster"].address(f"{name}.img"))
-    reply = rig.a.ask(f"create {name} --size 64M --volume {volume} {gateways} {options}")
+    reply = rig.a.ask(f"create {name} --size 64M --volume {volume} {listed} {options}")
     assert reply["ok"], reply
     return reply["export"]
 
 
-def attach(rig, name):
+def attach(rig: Rig, name: str) -> list[str]:
     script = rig.a.lungate(f"host-config {name}").stdout
     return rig.host.guest.run(["sh"], input=script, timeout=600).stdout.split()
 
 
-def detach(rig):
+def detach(rig: Rig) -> None:
     rig.host.guest.shell("""
         dmsetup ls --target multipath | while read -r map _; do
             dmsetup message "$map" 0 fail_if_no_path || :
@@ -30,8 +35,8 @@ def detach(rig):
     """)
 
 
-def wait_for_priorities(rig, owner, standby):
-    def priorities():
+def wait_for_priorities(rig: Rig, owner: ManagedGateway, standby: ManagedGateway) -> None:
+    def priorities() -> dict[str, tuple[str, int]]:
         rows = rig.host.guest.run(["multipathd", "show", "paths", "raw", "format", "%d %T %p"],
                                   check=False).stdout.splitlines()
         found = {}
@@ -46,19 +51,20 @@ def wait_for_priorities(rig, owner, standby):
         owner.address: ("ready", 50), standby.address: ("ready", 10)})
 
 
-def inquire(rig, gateway, export, initiator, login="", mutual=""):
+def inquire(rig: Rig, gateway: ManagedGateway, export: Any, initiator: str,
+            login: str = "") -> str | None:
     """libiscsi's view of LUN 0's serial, or None if it cannot log in."""
-    url = f"iscsi://{login and login + '@'}{gateway.address}/{export['iqn']}/0{mutual}"
+    url = f"iscsi://{login and login + '@'}{gateway.address}/{export['iqn']}/0"
     result = rig.lab.run(["iscsi-inq", "-i", initiator, "-e", "1", "-c", "128", url], check=False)
     return None if result.returncode else result.stdout.partition("[")[2].partition("]")[0]
 
 
-def wait_until_well(gateway, name):
-    wait_for(f"{name} to be well", lambda: gateway.ask(f"status {name}")["ok"], 400)
+def wait_until_well(gateway: ManagedGateway, name: str) -> None:
+    wait_for(f"{name} to be well", lambda: bool(gateway.ask(f"status {name}")["ok"]), 400)
 
 
 @contextmanager
-def writing(rig, folder):
+def writing(rig: Rig, folder: str) -> Iterator[Callable[[], None]]:
     """Numbered files, each synced, for the length of the block. Yields a wait for one more."""
     guest = rig.host.guest
     writer = guest.spawn(["bash", "-ec", """
@@ -69,10 +75,10 @@ def writing(rig, folder):
             sleep 0.5
         done""", folder])
 
-    def written():
+    def written() -> int:
         return int(guest.run(["cat", "/run/written"], check=False).stdout or 0)
 
-    def flows():
+    def flows() -> None:
         before = written()
         wait_for("more writes", lambda: writer.poll() is not None or written() > before + 1, 400)
         assert writer.poll() is None
