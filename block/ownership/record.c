@@ -190,7 +190,7 @@ bool lg_owner_records_equal(const struct lg_owner_record *a, const struct lg_own
 {
     for (const struct field *field = owner_fields; field->key; field++) {
         if (field->is_text
-                ? strcmp((const char *)a + field->offset, (const char *)b + field->offset)
+                ? strcmp((const char *)a + field->offset, (const char *)b + field->offset) != 0
                 : load_number(a, field) != load_number(b, field))
             return false;
     }
