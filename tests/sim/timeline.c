@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #define MAX_PENDING 4096
 /* Far more than any run needs, so that one that spins is a failure and not a hang. */
 #define MAX_EVENTS 5000000
+#define MAX_CPU_SECONDS 20
 
 int64_t true_time;
 bool tracing;
@@ -20,7 +22,7 @@ static uint64_t random_state;
 static GPtrArray *allocations;
 static char repeat_hint[128];
 
-/* Also for the block layer's own assertions, and for the sanitizers. */
+/* Also for the block layer's own assertions, for the sanitizers, and for an endless loop. */
 static void name_the_run(int signal_number G_GNUC_UNUSED)
 {
     _exit(write(STDERR_FILENO, repeat_hint, strlen(repeat_hint)) < 0 ? 2 : 1);
@@ -44,11 +46,13 @@ void timeline_start(uint64_t seed, const char *name)
 {
     if (!*repeat_hint) {
         signal(SIGABRT, name_the_run);
+        signal(SIGVTALRM, name_the_run);
 #ifndef __SANITIZE_ADDRESS__
         signal(SIGSEGV, name_the_run);
 #endif
     }
     g_snprintf(repeat_hint, sizeof(repeat_hint), "to see it: lungate-sim %s --trace\n", name);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = MAX_CPU_SECONDS}, NULL);
     true_time = 0;
     scheduled = 0;
     random_state = seed * 0xd1342543de82ef95;
