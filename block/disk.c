@@ -422,7 +422,7 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
     disk->session.address = config->address;
     disk->session.engine = config->engine;
     disk->tenure.anonymous = !config->is_lun || config->address->readonly;
-    lg_tenure_wake(&disk->tenure, disk->birth_time);
+    disk->wake_time = INT64_MIN; /* a start may follow a freeze of the whole machine */
     lg_path_init(&disk->path, host, config->address, config->budget);
     disk->path.size = config->size;
     disk->path.broken = path_broken;
