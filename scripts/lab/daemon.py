@@ -74,7 +74,9 @@ class Daemon:
         self._output.touch()
         self._sanitizers = [name for path in files for name in sanitizer_runtimes(path)]
         if self._sanitizers:
-            self._after_shims = _INTERCEPTED
+            self._after_shims = list(_INTERCEPTED)
+            if self._sanitizers[0].startswith("libtsan."):
+                self._after_shims.append(str(paths.BUILD / "lib/lungate/liblungate-tsan.so"))
         else:
             self._after_shims = [TCMALLOC] if tcmalloc else []
 

@@ -1,5 +1,5 @@
-add_library(lungate-tsan SHARED glib.c)
-target_link_libraries(lungate-tsan PUBLIC PkgConfig::GLIB)
+add_library(lungate-tsan SHARED glib.c tcmu.c)
+target_link_libraries(lungate-tsan PUBLIC PkgConfig::GLIB ${CMAKE_DL_LIBS})
 
 foreach(name async_queue_pop async_queue_push atomic_rc_box_release_full cond_wait cond_wait_until
              mutex_lock mutex_unlock once_init_enter once_init_leave thread_pool_free
