@@ -73,7 +73,8 @@ def test_lun_is_not_ready_until_its_volume_is_right(guest, gateway, store, serve
     logged_before = set(gateway.daemon.log().splitlines())
     disk = initiator.login(serve(name, SIZE, store.address(name)).target)
 
-    cause = "too small" if size_at_first else "No such file"
+    missing = "no RBD image named" if store.address(name).startswith("rbd/") else "No such file"
+    cause = "too small" if size_at_first else missing
     wait_for(f"'{cause}' in the log", lambda: any(
         cause in line for line in set(gateway.daemon.log().splitlines()) - logged_before))
     assert unit_status(disk) == NOT_READY
