@@ -48,7 +48,8 @@ static int dial_server(const struct lg_server *server, const char **cause)
 
 int lg_dial(const struct lg_address *address, unsigned *index, GError **error)
 {
-    g_autofree const char **causes = g_new0(const char *, address->server_count);
+    /* Each server takes two bytes of an address at least. */
+    const char *causes[LG_ADDRESS_MAX / 2] = {0};
     g_autoptr(GString) message = g_string_new(NULL);
 
     for (unsigned tried = 0; tried < address->server_count; tried++) {

@@ -34,7 +34,7 @@ static void job_ended(struct lg_task *task)
     session->claim = session->job.claim;
     session->next_job_time = MIN(session->next_job_time, session->claim.next_round);
     /* A handle's abilities are fixed, and the next one may find that the settings were mended. */
-    if (!error && session->job.wishes.release && session->volume->fence_remedy)
+    if (!error && session->job.wishes.release && session->volume && session->volume->fence_remedy)
         lg_fail(&error, ENOTCONN, "reopening the volume");
     if (error)
         lg_session_break(session, error);

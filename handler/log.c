@@ -13,7 +13,7 @@ void log_message(enum lg_log_level level, const char *subject, const char *forma
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     /* The daemon cuts a line at 255 bytes, newline and all, so a long one goes in parts. */
     for (const char *rest = message; *rest && !closed;) {
@@ -28,7 +28,7 @@ void log_message(enum lg_log_level level, const char *subject, const char *forma
 
 void log_close(void)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     closed = true;
 }

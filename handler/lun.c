@@ -92,7 +92,7 @@ static void log_for_disk(struct lg_host *host, enum lg_log_level level, const ch
 
     log_message(level, lun->name, "%s", message);
     if (level == LG_LOG_ERROR) {
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+        G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
         g_strlcpy(lun->report.last_error, message, sizeof(lun->report.last_error));
     }
@@ -197,7 +197,7 @@ static void publish_report(struct lun *lun, int64_t now)
     watchdog_feed(&lun->watchdog, status.blocks_takeover || lun->unit.identity.group_count > 1,
                   now);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     report->result = status.result;
     g_strlcpy(report->trouble, status.trouble ?: "", sizeof(report->trouble));
@@ -276,7 +276,7 @@ static void serve_ring(struct lun *lun)
 
 static void publish_flag(struct lun *lun, bool *flag, bool value)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     *flag = value;
     g_cond_broadcast(&lun->changed);
@@ -392,7 +392,7 @@ const struct lg_address *lun_address(const struct lun *lun)
 
 void lun_report(struct lun *lun, struct lun_report *report)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     *report = lun->report;
 }
@@ -407,7 +407,7 @@ static void post_orders(struct lun *lun)
 
 void lun_set_drained(struct lun *lun, bool drained)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     lun->orders.drained = drained;
     post_orders(lun);
@@ -415,7 +415,7 @@ void lun_set_drained(struct lun *lun, bool drained)
 
 void lun_take_over(struct lun *lun, bool confirmed)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     lun->orders.drained = false;
     lun->orders.take_over = true;
@@ -437,7 +437,7 @@ static bool volume_can_hold(struct lun *lun, uint64_t size)
 
 int lun_resize(struct lun *lun, uint64_t size)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lun->lock);
 
     size -= size % lun->unit.block_size;
     if (size < lun->orders.size) {

@@ -67,7 +67,7 @@ void watchdog_feed(struct watchdog_client *client, bool armed, int64_t now)
     if (armed == client->armed)
         return;
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     if (!start())
         return;

@@ -94,7 +94,7 @@ static void retire(struct gluster_connection *connection)
 
 static void settle_and_wait(struct gluster_connection *connection, glfs_t *client, GError *error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     connection->settled = true;
     connection->client = error ? NULL : client;
@@ -195,7 +195,7 @@ static void leave(struct gluster_connection *connection)
 int gluster_connect(const struct lg_address *address, struct gluster_connection **result,
                     GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     if (!connections)
         connections = g_hash_table_new(g_str_hash, g_str_equal);
@@ -219,7 +219,7 @@ int gluster_connect(const struct lg_address *address, struct gluster_connection 
 
 void gluster_disconnect(struct gluster_connection *connection)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     leave(connection);
 }
@@ -244,7 +244,7 @@ char *gluster_volfile(const struct gluster_connection *connection)
 
 void gluster_note_reachable(struct gluster_connection *connection, bool reachable)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     int64_t now = g_get_monotonic_time();
 
     if (reachable)

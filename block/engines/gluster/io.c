@@ -129,7 +129,7 @@ void gluster_submit(struct lg_volume *volume, struct lg_op *op)
 
 void gluster_pause(struct gluster_volume *gluster)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gluster->gate);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&gluster->gate);
 
     gluster->paused = true;
     while (gluster->in_flight)

@@ -54,7 +54,8 @@ static bool is_on(const struct option *option)
 
 static bool has_persistent_cache(const struct options *options)
 {
-    return *options->persistent_cache.value && strcmp(options->persistent_cache.value, "disabled");
+    return *options->persistent_cache.value &&
+           strcmp(options->persistent_cache.value, "disabled") != 0;
 }
 
 static char *image_command(const struct ceph_volume *ceph, const char *verb, const char *rest)
