@@ -47,3 +47,18 @@ void lg_add_finding(GArray *findings, enum lg_severity severity, char *remedy, c
     va_end(arguments);
     g_array_append_val(findings, finding);
 }
+
+int lg_require_finished(struct lg_volume *volume, const struct lg_address *address, GError **error)
+{
+    g_autofree char *mark = NULL;
+    /* No snapshot is taken of a volume that has the mark. */
+    int result = address->snapshot
+                     ? 0
+                     : volume->engine->get_record(volume, LG_UNFINISHED_RECORD, &mark, error);
+
+    if (!result && mark && *mark)
+        return lg_fail(error, LG_UNFINISHED,
+                       "the volume is unfinished: the copy or create that made it has not "
+                       "completed");
+    return result;
+}

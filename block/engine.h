@@ -177,5 +177,14 @@ extern const struct lg_engine lg_engine_module;
 #define lg_fail_in_use(error)                                                                      \
     lg_fail(error, EBUSY, "the volume is in use: another LUN or program has its lock")
 
+/* lungate-volume sets this record while it fills a new volume. */
+#define LG_UNFINISHED_RECORD "unfinished"
+
+/* An errno that no engine gives. */
+#define LG_UNFINISHED ENOCSI
+
+/* Fails with -LG_UNFINISHED if that record is set. Blocks. */
+int lg_require_finished(struct lg_volume *volume, const struct lg_address *address, GError **error);
+
 /* Loads the module for an address's engine, for the life of the process. Any thread; may block. */
 const struct lg_engine *lg_engine_load(const char *name, GError **error);

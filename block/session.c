@@ -50,7 +50,7 @@ static void round_job(struct lg_task *task)
 {
     struct lg_session *session = session_of(task);
 
-    if (session->job.volume)
+    if (!session->job.error)
         lg_claim_round(&session->job.claim, &session->job.wishes, session->job.volume,
                        session->host, &session->job.error);
     end_job(session);
@@ -64,8 +64,8 @@ static void open_job(struct lg_task *task)
     session->job.claim = (struct lg_claim){0};
     if (!session->engine)
         session->engine = lg_engine_load(session->address->engine, error);
-    if (session->engine)
-        session->engine->open(session->address, &session->job.volume, error);
+    if (session->engine && !session->engine->open(session->address, &session->job.volume, error))
+        lg_require_finished(session->job.volume, session->address, error);
     round_job(task);
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/error.h"
+#include "block/engine.h"
 
 #include <json-glib/json-glib.h>
 #include <stdbool.h>
@@ -14,7 +14,7 @@
 #define ERROR_HAS_SNAPSHOTS ENOTUNIQ
 #define ERROR_UNSAFE ENOTRECOVERABLE
 #define ERROR_MISMATCH EBADE
-#define ERROR_UNFINISHED ENOCSI
+#define ERROR_UNFINISHED LG_UNFINISHED
 #define ERROR_INTERRUPTED ECANCELED
 
 void report_init(bool as_json);

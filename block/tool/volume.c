@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define UNFINISHED_RECORD "unfinished"
-
 int volume_init(struct volume *volume, const char *address, GError **error)
 {
     static const struct lg_management no_management;
@@ -136,23 +134,14 @@ int volume_mark_unfinished(struct volume *volume, bool unfinished, GError **erro
 {
     const char *text = unfinished ? "yes" : "";
 
-    return optional(
-        volume, volume->engine->set_record(volume->handle, UNFINISHED_RECORD, text, error), error);
+    return optional(volume,
+                    volume->engine->set_record(volume->handle, LG_UNFINISHED_RECORD, text, error),
+                    error);
 }
 
 int volume_require_finished(struct volume *volume, GError **error)
 {
-    g_autofree char *mark = NULL;
-    /* No snapshot is taken of a volume that has the mark. */
-    int result = volume->address->snapshot
-                     ? 0
-                     : volume->engine->get_record(volume->handle, UNFINISHED_RECORD, &mark, error);
-
-    if (!result && mark && *mark)
-        result = lg_fail(error, ERROR_UNFINISHED,
-                         "the volume is unfinished: the copy or create that made it has not "
-                         "completed");
-    return optional(volume, result, error);
+    return optional(volume, lg_require_finished(volume->handle, volume->address, error), error);
 }
 
 char *volume_delete_command(const struct volume *volume)

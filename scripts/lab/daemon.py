@@ -94,6 +94,10 @@ class Daemon:
         """What the daemon and its handlers have logged, then its standard output and error."""
         return "".join(path.read_text(errors="replace") for path in (self.log_file, self._output))
 
+    def clear_log(self) -> None:
+        for path in self._log, self._output:
+            path.write_text("")
+
     def sanitizer_report(self) -> str:
         """Everything from the first sanitizer report on, or an empty string."""
         output = self._output.read_text(errors="replace")

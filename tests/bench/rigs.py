@@ -6,6 +6,7 @@ connection to Gluster open, which would take libgfapi ten seconds to close after
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -22,6 +23,8 @@ from lab.ring import Lun, RingRig, default_serial
 
 _MAX_SECTORS = MAX_TRANSFER // 512
 _WARMING_READ = 256 * KIB
+# A race in the daemon's own completion path, which only the stock handlers use.
+_STOCK_CRASH = "Assertion `aio_track->pending_wakeups > 0' failed"
 _BACKSTORES = "/sys/kernel/config/target/core/user_0"
 _PORT_GROUP = "/sys/kernel/config/target/loopback/naa.5001405000000001/tpgt_1"
 
@@ -44,11 +47,24 @@ class Ring:
 
     def sample(self, contender: Contender, load: Load, seconds: float, ramp: float,
                warm: bool = False) -> Sample:
+        rig = self._daemons[contender.handler, contender.tcmalloc]
         lun = self._add_lun(contender)
-        if warm:
-            lun.run(Load("read", _WARMING_READ, iodepth=8, size=load.size))
-        sample = lun.run(load, seconds, ramp=ramp)
-        self._daemons[contender.handler, contender.tcmalloc].remove_lun(lun)
+        try:
+            if warm:
+                lun.run(Load("read", _WARMING_READ, iodepth=8, size=load.size))
+            sample = lun.run(load, seconds, ramp=ramp)
+        except LabError:
+            if _STOCK_CRASH not in rig.log():
+                raise
+            print(f"  {contender.handler} crashed the daemon; taking the sample again",
+                  file=sys.stderr)
+            rig.kill()
+            rig.luns.remove(lun)
+            lun.close()
+            rig.daemon.clear_log()
+            rig.start()
+            return self.sample(contender, load, seconds, ramp, warm)
+        rig.remove_lun(lun)
         return sample
 
     def _add_lun(self, contender: Contender) -> Lun:

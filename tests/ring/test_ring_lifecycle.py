@@ -1,5 +1,6 @@
 """Volumes that cannot be served yet, and LUNs and daemons that go away."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,6 +66,16 @@ def test_a_large_volume_is_not_truncated(rig, store, name):
     assert lun.command(scsi.write(SIZE // 512, 1), DATA).sense == scsi.LBA_OUT_OF_RANGE
     rig.stop()
     assert store.replicas(name)[0].stat().st_size == 2 * SIZE
+
+
+def test_half_a_copy_is_not_served(lab, rig, stores, name):
+    stores["file"].create(name, SIZE)
+    os.setxattr(lab.scratch / name, "user.lungate.unfinished", b"yes")
+    lun = add(rig, stores["file"], name)
+    rig.wait_log("unfinished")
+    assert_not_ready(lun)
+    os.removexattr(lab.scratch / name, "user.lungate.unfinished")
+    lun.wait_ready()
 
 
 def test_a_second_daemon_is_refused_until_the_first_lets_go(lab, rig, store, name):

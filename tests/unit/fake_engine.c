@@ -158,10 +158,18 @@ static int lock(struct lg_volume *volume G_GNUC_UNUSED, GError **error)
     return fake.lock_errno ? lg_fail_errno(error, fake.lock_errno, "cannot lock") : 0;
 }
 
+static int get_record(struct lg_volume *volume G_GNUC_UNUSED, const char *name G_GNUC_UNUSED,
+                      char **text, GError **error G_GNUC_UNUSED)
+{
+    *text = g_strdup("");
+    return 0;
+}
+
 const struct lg_engine fake_engine = {
     .open = open_volume,
     .close = close_volume,
     .submit = submit,
     .get_size = get_size,
     .lock = lock,
+    .get_record = get_record,
 };
