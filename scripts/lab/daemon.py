@@ -95,7 +95,7 @@ class Daemon:
         return "".join(path.read_text(errors="replace") for path in (self.log_file, self._output))
 
     def clear_log(self) -> None:
-        for path in self._log, self._output:
+        for path in self.log_file, self._output:
             path.write_text("")
 
     def sanitizer_report(self) -> str:
