@@ -36,6 +36,7 @@ enum sense {
 
 /* Limits that the Block Limits page states. Each command must fit well within its deadline. */
 #define MAX_FILL_BYTES LG_GIB
+#define MAX_UNMAP_BYTES (512 * LG_MIB) /* libiscsi takes more than 2^20 blocks for a mistake */
 #define MAX_UNMAP_DESCRIPTORS 256
 /* Page caches and BlueStore alike must read before they can write less. */
 #define PHYSICAL_BLOCK_SIZE 4096

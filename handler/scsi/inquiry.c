@@ -120,7 +120,7 @@ static size_t block_limits_page(struct scsi_unit *unit, uint8_t *page)
     put_be(page + 8, 4, unit->max_transfer / block);
     put_be(page + 12, 4, unit->max_transfer / block);
     put_be(page + 16, 4, LG_MAX_CACHED_REQUEST / block); /* of a PRE-FETCH */
-    put_be(page + 20, 4, MAX_FILL_BYTES / block);
+    put_be(page + 20, 4, MAX_UNMAP_BYTES / block);
     put_be(page + 24, 4, MAX_UNMAP_DESCRIPTORS);
     /* With 4 KiB blocks, QEMU 7.2 aborts on its first large read if a granularity is reported. */
     put_be(page + 28, 4, block == 512 ? discard_unit / block : 0);

@@ -36,7 +36,7 @@ static void unmap_descriptors(struct scsi_command *command, size_t count)
             return;
         total += ranges[i].length;
     }
-    if (total > MAX_FILL_BYTES)
+    if (total > MAX_UNMAP_BYTES)
         answer_sense(command, SENSE_BAD_LIST_FIELD);
     else
         fill(command,

@@ -23,7 +23,7 @@ class Backstore:
 
     @property
     def folder(self) -> str:
-        return f"/backstores/user:{self.handler}"
+        return "/backstores/" + ("fileio" if self.handler == "fileio" else f"user:{self.handler}")
 
     @property
     def path(self) -> str:
@@ -97,13 +97,20 @@ class Gateway:
 
     def export(self, backstore: Backstore, host: str, port: int = ISCSI_PORT) -> Target:
         """Makes a backstore LUN 0 of a new iSCSI target, which any initiator may use."""
-        target = Target(f"iqn.2027-01.org.lungate:{backstore.name}", host, port)
-        group = f"/iscsi/{target.iqn}/tpg1"
-        self.script(f"/iscsi create {target.iqn}",
-                    f"{group}/luns create {backstore.path}",
-                    f"{group} set attribute generate_node_acls=1 demo_mode_write_protect=0",
-                    f"{group}/portals create {host} {port}")
-        return target
+        return self.export_all([backstore], host, port)[0]
+
+    def export_all(self, backstores: Sequence[Backstore], host: str,
+                   port: int = ISCSI_PORT) -> list[Target]:
+        targets, commands = [], []
+        for backstore in backstores:
+            targets.append(Target(f"iqn.2027-01.org.lungate:{backstore.name}", host, port))
+            group = f"/iscsi/{targets[-1].iqn}/tpg1"
+            commands += [f"/iscsi create {targets[-1].iqn}",
+                         f"{group}/luns create {backstore.path}",
+                         f"{group} set attribute generate_node_acls=1 demo_mode_write_protect=0",
+                         f"{group}/portals create {host} {port}"]
+        self.script(*commands)
+        return targets
 
     def attach_loopback(self, backstore: Backstore) -> Disk:
         """Makes a backstore a disk of the gateway's own, through tcm_loop."""

@@ -11,6 +11,7 @@ NOT_READY = 0x2
 ILLEGAL_REQUEST = 0x5
 UNIT_ATTENTION = 0x6
 DATA_PROTECT = 0x7
+COPY_ABORTED = 0xA
 
 # Sense key, additional sense code and qualifier.
 NEEDS_OPERATOR = (NOT_READY, 0x04, 0x03)
@@ -21,6 +22,9 @@ NO_SPACE = (DATA_PROTECT, 0x27, 0x07)
 INVALID_OPCODE = (ILLEGAL_REQUEST, 0x20, 0x00)
 LBA_OUT_OF_RANGE = (ILLEGAL_REQUEST, 0x21, 0x00)
 INVALID_FIELD_IN_CDB = (ILLEGAL_REQUEST, 0x24, 0x00)
+INVALID_FIELD_IN_LIST = (ILLEGAL_REQUEST, 0x26, 0x00)
+UNREACHABLE_COPY_TARGET = (COPY_ABORTED, 0x08, 0x04)
+MISCOMPARE = (0xE, 0x1D, 0x00)
 WRITE_PROTECTED = (DATA_PROTECT, 0x27, 0x00)
 
 TEST_UNIT_READY = bytes(6)
@@ -48,8 +52,41 @@ def write(lba: int, blocks: int, size: int = 16) -> bytes:
     return _transfer(0x0A, lba, blocks, size)
 
 
-def write_same(lba: int, blocks: int, size: int = 16, *, unmap: bool = False) -> bytes:
-    return _block_command({10: 0x41, 16: 0x93}[size], lba, blocks, 0x08 if unmap else 0)
+def write_same(lba: int, blocks: int, size: int = 16, *, unmap: bool = False,
+               no_data: bool = False) -> bytes:
+    return _block_command({10: 0x41, 16: 0x93}[size], lba, blocks, unmap << 3 | no_data)
+
+
+def compare_and_write(lba: int, blocks: int) -> bytes:
+    return _block_command(0x89, lba, blocks)
+
+
+def orwrite(lba: int, blocks: int) -> bytes:
+    return _block_command(0x8B, lba, blocks)
+
+
+def verify(lba: int, blocks: int, byte_check: int) -> bytes:
+    return _block_command(0x8F, lba, blocks, byte_check << 1)
+
+
+def get_lba_status(lba: int, length: int) -> bytes:
+    return _block_command(0x9E, lba, length, 0x12)
+
+
+def copy_target(serial: str, block_size: int = 512) -> bytes:
+    """Describes the LUN with this serial, which is a UUID, to a copy manager."""
+    name = bytes.fromhex("6001405" + serial.replace("-", "")[:25])
+    return struct.pack(">B3xBBxB16s4xI", 0xE4, 1, 3, len(name), name, block_size)
+
+
+def extended_copy(source: bytes, destination: bytes,
+                  *segments: tuple[int, int, int]) -> tuple[bytes, bytes]:
+    """The command and its parameter list, for segments of (from lba, to lba, blocks)."""
+    descriptors = b"".join(struct.pack(">BxHHH2xHQQ", 2, 24, 0, 1, blocks, from_lba, to_lba)
+                           for from_lba, to_lba, blocks in segments)
+    header = struct.pack(">BBH4xI4x", 0, 0x18, 64, len(descriptors))
+    parameters = header + source + destination + descriptors
+    return _block_command(0x83, 0, len(parameters)), parameters
 
 
 def synchronize_cache(size: int = 10) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chart, engines, loads, report, rigs
+from bench import chart, engines, loads, offloads, report, rigs
 from lab.daemon import handler_path, sanitizer_runtimes
 from lab.load import MIB, Load, Sample
 from lab.machine import LabError
@@ -22,6 +22,10 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     add("--engine", nargs="+", choices=engines.NAMES, default=["gluster"], help="default: gluster")
     add("--load", nargs="+", default=list(loads.NAMED),
         help=f"{', '.join(loads.NAMED)} (default: all of these), or fio's {loads.SYNTAX}")
+    add("--offload", nargs="+", choices=offloads.OFFLOADS,
+        help="in place of loads, time zeroing 10 GiB or copying 1 GiB on the ring rig")
+    add("--shrink", type=int, default=1, choices=[1, 2, 4, 8, 16],
+        help="make the offloads this many times smaller")
     add("--pairs", type=int, default=3, help="pairs of samples for each load (default: 3)")
     add("--seconds", type=float, default=2, help="length of a sample (default: 2)")
     add("--ramp", type=float, default=0.5, help="seconds of load before a sample (default: 0.5)")
@@ -105,6 +109,11 @@ def main() -> None:
     try:
         if not arguments.noise and sanitizer_runtimes(handler_path("lungate")):
             raise LabError("this build is sanitized: set LUNGATE_BUILD to a plain one")
+        if arguments.offload:
+            rows = [row for name in arguments.engine for row in offloads.compare(
+                name, arguments.offload, arguments.pairs, arguments.shrink)]
+            print(offloads.HEADING, *rows, sep="\n")
+            return
         for engine_name in arguments.engine:
             for comparison in compare(engine_name, chosen, arguments):
                 comparisons.append(comparison)

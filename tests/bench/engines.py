@@ -27,6 +27,7 @@ class Engine:
     create: Callable[[str, int], None]
     address: Callable[[str], str]
     stock_address: Callable[[str], str]
+    remove: Callable[[str], object]
 
     def ours(self, name: str, size: int, options: list[str]) -> Contender:
         self.create(name, size)
@@ -48,13 +49,15 @@ def _gluster(lab: Lab, block_group: bool) -> Iterator[Engine]:
     with GlusterCluster(lab) as cluster:
         volume = cluster.create_volume(
             "bench", options=gluster_block_options(lab) if block_group else None)
-        yield Engine(volume.create_file, volume.address, volume.stock_address)
+        yield Engine(volume.create_file, volume.address, volume.stock_address,
+                     lambda name: lab.run(["rm", volume.mount() / name]))
 
 
 @contextmanager
 def _rbd(lab: Lab) -> Iterator[Engine]:
     with CephCluster(lab) as cluster:
-        yield Engine(cluster.create_image, cluster.address, cluster.stock_address)
+        yield Engine(cluster.create_image, cluster.address, cluster.stock_address,
+                     lambda name: cluster.rbd("rm", name))
 
 
 NAMES = ("gluster", "rbd")

@@ -1,6 +1,8 @@
 add_subdirectory(rig)
 
 lungate_add_pytest(ring-rig test_rig.py)
+lungate_add_pytest(ring-access test_ring_access.py)
+lungate_add_pytest(ring-commands test_ring_commands.py)
 lungate_add_pytest(ring-data test_ring_data.py)
 lungate_add_pytest(ring-identity test_ring_identity.py)
 lungate_add_pytest(ring-lifecycle test_ring_lifecycle.py)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 
 from lab.machine import Machine
 
@@ -31,7 +33,7 @@ class Results:
         if not re.search(r"(^|\.\.\.)passed", output, re.MULTILINE):
             complaints = re.findall(r"\[FAILED\] .*|^ +1\. .*", output, re.MULTILINE)
             self.failed[name] = complaints[0].strip() if complaints else "it did not finish"
-        elif reason := re.search(r"\[SKIPPED\] (.*)", output):
+        elif reason := re.search(r"(?:\[SKIPPED\] |(?=SWP is not changeable))(.*)", output):
             self.skipped[name] = reason[1]
         else:
             self.passed.append(name)
@@ -43,15 +45,14 @@ class Results:
             *(f"  FAIL {name}: {reason}" for name, reason in self.failed.items())])
 
 
-def list_tests(machine: Machine, prefix: str = "") -> list[str]:
+def list_tests(machine: Machine) -> list[str]:
     listing = machine.run(["iscsi-test-cu", "--list"]).stdout
-    return [name for name in re.findall(r"^SCSI\.(\w+\.[\w-]+)$", listing, re.MULTILINE)
-            if name.startswith(prefix)]
+    return re.findall(r"^SCSI\.(\w+\.[\w-]+)$", listing, re.MULTILINE)
 
 
 def run_test(machine: Machine, name: str, devices: Sequence[str]) -> str:
     """The test's own output. With a run to itself, its failure or crash cannot spoil the next."""
-    output = machine.run(["iscsi-test-cu", "--dataloss", "--verbose", f"--test=SCSI.{name}",
+    output = machine.run(["iscsi-test-cu", "--dataloss", "--Verbose-scsi", f"--test=SCSI.{name}",
                           *devices], check=False, timeout=900).stdout
     return "".join(re.findall(r"  Test: .*?(?:^passed|\.\.\.passed|Run Summary|\Z)", output,
                               re.DOTALL | re.MULTILINE))
@@ -61,4 +62,26 @@ def run(machine: Machine, names: Sequence[str], *devices: str) -> Results:
     results = Results()
     for name in names:
         results.add(name, run_test(machine, name, devices))
+    return results
+
+
+def run_spread(machine: Machine, names: Sequence[str], urls: Sequence[str]) -> Results:
+    """The suite sends one command at a time, so its parts run side by side, on LUNs alike."""
+    idle: SimpleQueue[str] = SimpleQueue()
+    for url in urls:
+        idle.put(url)
+
+    def run_suite(suite: str) -> dict[str, str]:
+        url = idle.get()
+        try:
+            return {name: run_test(machine, name, [url])
+                    for name in names if name.startswith(f"{suite}.")}
+        finally:
+            idle.put(url)
+
+    results = Results()
+    with ThreadPoolExecutor(len(urls)) as pool:
+        for outputs in pool.map(run_suite, dict.fromkeys(name.split(".")[0] for name in names)):
+            for name, output in outputs.items():
+                results.add(name, output)
     return results

@@ -1,0 +1,70 @@
+"""libiscsi's SCSI family over iSCSI. With -s it prints what docs/scsi.md tabulates."""
+
+import re
+
+import conformance
+import pytest
+
+from lab.gateway import Backstore, Gateway
+
+exhaustive = pytest.mark.exhaustive
+
+LUNS = 6
+# Asked about block 9, it wants an answer that begins at block 16. QEMU takes that for an I/O error.
+WRONG_WITH_SMALL_BLOCKS = {"GetLBAStatus.UnmapSingle"}
+REASONS_TO_SKIP = "|".join([
+    "WRITEATOMIC16 is not implemented", "allow-sanitize", "not removable", "Multipath unavailable",
+    "not write-protected", "does not support 0-blocks", "SWP is not changeable",
+    "(Cold|Warm)Reset is not working"])
+
+
+@pytest.fixture(scope="module")
+def running_gateway(guest, stores):
+    with Gateway(guest, ["lungate", "rbd"]) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def run_suite(lab, guest, gateway, name):
+    """`prepare` makes a volume of a name and a size, and gives the rest of targetcli's create."""
+    def run_suite(handler, block_size, prepare, tests=None):
+        size = conformance.lun_size(block_size)
+        backstores = [Backstore(handler, f"{name}-{n}") for n in range(1 if tests else LUNS)]
+        gateway.script(*(f"{each.folder} create name={each.name} size={size} "
+                         + prepare(each.name, size) for each in backstores))
+        urls = [target.url for target in gateway.export_all(backstores, guest.addresses["iscsi"])]
+        results = conformance.run_spread(lab, tests or conformance.list_tests(lab), urls)
+        print(f"\n{handler}, {block_size} B: {results}")
+        return results
+    return run_suite
+
+
+def on_store(store, address, block_size):
+    def prepare(volume, size):
+        store.create(volume, size)
+        return f"cfgstring={address(volume)} control={conformance.control(block_size)}"
+    return prepare
+
+
+@pytest.mark.parametrize("kind, block_size", [
+    pytest.param(kind, size, marks=[] if (kind, size) == ("file", 512) else [exhaustive])
+    for size in (512, 4096) for kind in ("file", "gluster", "rbd")])
+def test_lungate(stores, run_suite, kind, block_size):
+    store = stores[kind]
+    results = run_suite("lungate", block_size, on_store(store, store.address, block_size))
+    assert set(results.failed) == (WRONG_WITH_SMALL_BLOCKS if block_size == 512 else set())
+    reasons = REASONS_TO_SKIP + ("|LBPPB < 2" if block_size == 4096 else "")
+    assert not {test for test, reason in results.skipped.items() if not re.search(reasons, reason)}
+
+
+def test_a_read_only_lun(stores, run_suite):
+    store = stores["file"]
+    prepare = on_store(store, lambda volume: store.address(volume) + ";readonly", 512)
+    assert run_suite("lungate", 512, prepare, ["ReadOnly.ReadOnlySBC"]).passed
+
+
+@exhaustive
+def test_the_stock_handler_fails_more(stores, run_suite):
+    store = stores["rbd"]
+    prepare = on_store(store, lambda image: store.cluster.stock_address(image)[len("rbd/"):], 512)
+    assert len(run_suite("rbd", 512, prepare).failed) > len(WRONG_WITH_SMALL_BLOCKS)
