@@ -123,7 +123,8 @@ class Gateway:
     def script(self, *commands: str) -> None:
         """Runs several commands for the price of one start of targetcli."""
         result = self.machine.run(
-            ["targetcli"], input="\n".join(["set global auto_save_on_exit=false", *commands, ""]))
+            ["targetcli"], input="\n".join(["set global auto_save_on_exit=false", *commands, ""]),
+            timeout=TIMEOUT * (1 + len(commands) // 8))
         # Reading commands from its input, targetcli exits with 0 whatever became of them.
         if result.stderr:
             raise LabError(f"targetcli failed in {commands}:\n{result.stderr}")

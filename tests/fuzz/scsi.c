@@ -91,6 +91,10 @@ static void start(unsigned settings)
 /* Chance alone would seldom give a list whose lengths agree, so one can be laid over the input. */
 static void shape_copy(uint8_t *cdb, uint8_t *list, size_t segments)
 {
+    uint64_t blocks = unit_blocks(&unit);
+
+    memset(cdb, 0, 16);
+    cdb[0] = 0x83;
     put_be(cdb + 10, 4, 48 + segments * 28);
     put_be(list + 2, 2, 32);
     put_be(list + 8, 8, (uint64_t)segments * 28 << 32);
@@ -98,11 +102,9 @@ static void shape_copy(uint8_t *cdb, uint8_t *list, size_t segments)
     put_be(list + 45, 3, unit.block_size);
     for (uint8_t *segment = list + 48; segments--; segment += 28) {
         put_be(segment, 8, 0x0200001800000000);
-        segment[10] &= 0x0f;
-        put_be(segment + 12, 6, 0);
-        put_be(segment + 20, 6, 0);
-        segment[18] &= 0x07;
-        segment[26] &= 0x07;
+        put_be(segment + 10, 2, get_be(segment + 10, 2) % (blocks + 1));
+        put_be(segment + 12, 8, get_be(segment + 12, 1) * blocks / 512);
+        put_be(segment + 20, 8, get_be(segment + 20, 1) * blocks / 256);
     }
 }
 
@@ -113,7 +115,7 @@ static void send_command(struct input *input)
     uint8_t shape = take_byte(input), count = take_byte(input), cdb[16] = {take_byte(input)};
     size_t length = count * (size_t[]){1, 4, 32, unit.block_size}[shape & 3];
     size_t split = shape & 0x04 ? length / 3 : 0;
-    g_autofree uint8_t *data = g_malloc0(length + 1);
+    static uint8_t data[UINT8_MAX * 4096];
 
     take(input, cdb + 1, scsi_cdb_length(cdb[0]) - 1);
     if (shape & 0x08) {
@@ -123,9 +125,10 @@ static void send_command(struct input *input)
             cdb[i] =
                 i < 1 + (entry->traits & HAS_ACTION) ? entry->usage[i] : cdb[i] & entry->usage[i];
     }
+    memset(data, 0, length);
     take(input, data, MIN(length, shape & 0x10 ? 1024U : 1U));
-    if (shape & 0x20 && cdb[0] == 0x83 && length >= 48)
-        shape_copy(cdb, data, MIN((length - 48) / 28, 9));
+    if ((shape & 0x60) == 0x60 && length >= 48)
+        shape_copy(cdb, data, MIN((length - 48) / 28, 1U + cdb[0] % 9));
     sent->parts[0] = (struct iovec){memcpy(g_malloc(split ?: 1), data, split), split};
     sent->parts[1] = (struct iovec){
         memcpy(g_malloc(length - split ?: 1), data + split, length - split), length - split};

@@ -12,6 +12,9 @@ exhaustive = pytest.mark.exhaustive
 LUNS = 6
 # Asked about block 9, it wants an answer that begins at block 16. QEMU takes that for an I/O error.
 WRONG_WITH_SMALL_BLOCKS = {"GetLBAStatus.UnmapSingle"}
+# These write a block from a buffer of 512 bytes, whatever the block size. LIO refuses that too.
+WRONG_WITH_LARGE_BLOCKS = {f"ProutReserve.Access{kind}"
+                           for kind in ("EA", "WE", "EARO", "WERO", "EAAR", "WEAR")}
 REASONS_TO_SKIP = "|".join([
     "WRITEATOMIC16 is not implemented", "allow-sanitize", "not removable", "Multipath unavailable",
     "not write-protected", "does not support 0-blocks", "SWP is not changeable",
@@ -52,7 +55,8 @@ def on_store(store, address, block_size):
 def test_lungate(stores, run_suite, kind, block_size):
     store = stores[kind]
     results = run_suite("lungate", block_size, on_store(store, store.address, block_size))
-    assert set(results.failed) == (WRONG_WITH_SMALL_BLOCKS if block_size == 512 else set())
+    assert set(results.failed) == (
+        WRONG_WITH_SMALL_BLOCKS if block_size == 512 else WRONG_WITH_LARGE_BLOCKS)
     reasons = REASONS_TO_SKIP + ("|LBPPB < 2" if block_size == 4096 else "")
     assert not {test for test, reason in results.skipped.items() if not re.search(reasons, reason)}
 
@@ -61,6 +65,15 @@ def test_a_read_only_lun(stores, run_suite):
     store = stores["file"]
     prepare = on_store(store, lambda volume: store.address(volume) + ";readonly", 512)
     assert run_suite("lungate", 512, prepare, ["ReadOnly.ReadOnlySBC"]).passed
+
+
+def test_the_kernels_own_backstore_fails_the_same_with_large_blocks(run_suite):
+    def prepare(volume, size):
+        return (f"file_or_dev=/run/{volume}\n"
+                f"/backstores/fileio/{volume} set attribute block_size=4096")
+
+    results = run_suite("fileio", 4096, prepare, sorted(WRONG_WITH_LARGE_BLOCKS))
+    assert set(results.failed) == WRONG_WITH_LARGE_BLOCKS
 
 
 @exhaustive

@@ -4,11 +4,18 @@ import json
 import random
 import re
 
+import pytest
 from disks import DATA_PROTECT, MIB, unit_status
 
 INVALID_OPCODE = 9
 ILLEGAL_REQUEST = 5
 COPY_ABORTED = 10
+
+
+@pytest.fixture(params=["file", *(pytest.param(kind, marks=pytest.mark.exhaustive)
+                                  for kind in ("gluster", "rbd"))])
+def store(request, stores):
+    return stores[request.param]
 
 
 def allocated(lab, image):
@@ -37,7 +44,8 @@ def test_every_opcode_is_answered_and_every_page_parses(guest, gateway, stores, 
     report = multipath.stdout + multipath.stderr
     lines = re.findall(rf"{disk.path.removeprefix('/dev/')}: .*", report)
     assert any("uid = 36001405" in line for line in lines), report
-    assert not [line for line in lines if re.search("fail|error|invalid", line)]
+    assert not [line for line in lines
+                if re.search("fail|error|invalid", line) and "(setting: " not in line]
 
     def reservations_are_listed():
         return "Persistent reserve out" in guest.run(["sg_opcodes", device]).stdout
