@@ -58,13 +58,10 @@ def test_every_opcode_is_answered_and_every_page_parses(guest, gateway, stores, 
     assert refusal.returncode == INVALID_OPCODE
 
     # The lengths are the kernel's, by group. A timeout would show as a transport error.
-    answers = guest.shell("""
-        lengths=(6 10 10 12 16 12 10 10)
-        for opcode in {0..255}; do
-            sg_raw --cmdset=1 --timeout=2 "$1" $(printf %02x "$opcode") \\
-                $(printf ' 00%.0s' $(seq 2 "${lengths[opcode >> 5]}")) 2>&1 || :
-        done
-    """, device).stdout
+    lengths = 6, 10, 10, 12, 16, 12, 10, 10
+    cdbs = "".join(f"{opcode:02x}{' 00' * (lengths[opcode >> 5] - 1)}\n" for opcode in range(256))
+    answers = guest.run(["xargs", "-L1", "sg_raw", "--cmdset=1", "--timeout=2", device],
+                        input=cdbs, check=False, timeout=600).stderr
     assert len(re.findall("SCSI Status: (Good|Check Condition)", answers)) == 256, answers
     initiator.logout_all()
     gateway.targetcli(lun.backstore.folder, "delete", name)
