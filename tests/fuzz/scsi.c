@@ -115,7 +115,7 @@ static void send_command(struct input *input)
     uint8_t shape = take_byte(input), count = take_byte(input), cdb[16] = {take_byte(input)};
     size_t length = count * (size_t[]){1, 4, 32, unit.block_size}[shape & 3];
     size_t split = shape & 0x04 ? length / 3 : 0;
-    g_autofree uint8_t *data = g_malloc0(length + 1);
+    static uint8_t data[UINT8_MAX * 4096];
 
     take(input, cdb + 1, scsi_cdb_length(cdb[0]) - 1);
     if (shape & 0x08) {
@@ -125,6 +125,7 @@ static void send_command(struct input *input)
             cdb[i] =
                 i < 1 + (entry->traits & HAS_ACTION) ? entry->usage[i] : cdb[i] & entry->usage[i];
     }
+    memset(data, 0, length);
     take(input, data, MIN(length, shape & 0x10 ? 1024U : 1U));
     if ((shape & 0x60) == 0x60 && length >= 48)
         shape_copy(cdb, data, MIN((length - 48) / 28, 1U + cdb[0] % 9));

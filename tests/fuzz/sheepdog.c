@@ -40,12 +40,12 @@ static void try_inode(struct input input)
 
 static void try_attribute(struct input input)
 {
-    g_autofree struct sd_attribute *attribute = g_new(struct sd_attribute, 1);
+    struct sd_attribute attribute;
     g_autoptr(GError) error = NULL;
     g_autofree char *value = NULL;
 
-    take(&input, attribute, sizeof(*attribute));
-    if (sd_parse_attribute(attribute, &value, &error))
+    take(&input, &attribute, sizeof(attribute));
+    if (sd_parse_attribute(&attribute, &value, &error))
         assert(error && !value);
     else
         assert(strlen(value) <= SD_VALUE_MAX);

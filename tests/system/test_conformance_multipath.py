@@ -43,10 +43,11 @@ def test_reservations_are_refused(lab, targets):
     assert len(results.skipped) == 2
 
 
-def test_one_kernel_cannot_tell_another_of_a_reset(lab, gateways):
+def test_one_kernel_cannot_tell_another_of_a_reset(lab, gateways, targets):
     urls = []
     for each in gateways:
         each.gateway.script("set global auto_enable_tpgt=true",
                             f"/backstores/fileio create plain /run/plain 1M wwn={uuid.UUID(int=1)}")
         urls.append(each.gateway.export(Backstore("fileio", "plain"), each.target.host).url)
-    assert "num_uas" in conformance.run(lab, [RESET], *urls).failed[RESET]
+    for paths in urls, [target.url for target in targets]:
+        assert "num_uas" in conformance.run(lab, [RESET], *paths).failed[RESET]
