@@ -25,6 +25,8 @@ _MAX_SECTORS = MAX_TRANSFER // 512
 _WARMING_READ = 256 * KIB
 # A race in the daemon's own completion path, which only the stock handlers use.
 _STOCK_CRASH = "Assertion `aio_track->pending_wakeups > 0' failed"
+# Both rigs serve the same volumes, and a LUN with reservations on stays on its machine.
+_MACHINE_ID = "b" * 32
 _BACKSTORES = "/sys/kernel/config/target/core/user_0"
 _PORT_GROUP = "/sys/kernel/config/target/loopback/naa.5001405000000001/tpgt_1"
 
@@ -38,6 +40,8 @@ class Ring:
         self._daemons = {
             (handler, tcmalloc): stack.enter_context(RingRig(lab, [handler], tcmalloc=tcmalloc))
             for handler, tcmalloc in {(anchor.handler, anchor.tcmalloc) for anchor in anchors}}
+        for rig in self._daemons.values():
+            (rig.root / "etc/machine-id").write_text(_MACHINE_ID)
         for anchor in anchors:
             self._add_lun(anchor)
 
@@ -82,6 +86,7 @@ class Loopback:
 
     def __init__(self, stack: ExitStack, lab: Lab, anchors: Sequence[Contender]) -> None:
         self._guest = stack.enter_context(Guest(lab))
+        self._guest.run(["tee", "/etc/machine-id"], input=_MACHINE_ID)
         self._gateway = stack.enter_context(
             Gateway(self._guest, [anchor.handler for anchor in anchors]))
         self._guest.run(["modprobe", "--all", "tcm_loop", "sd_mod", "sg"])
