@@ -4,7 +4,10 @@ import argparse
 import random
 import sys
 import time
+import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from statistics import median
 
 from bench.report import table
@@ -38,21 +41,25 @@ def place(stores: Stores, lab: Lab, engine: str, name: str) -> Place:
     return Place(address, str(lab.scratch / name))
 
 
-def measure(lab: Lab, source: Place, target: Place, rounds: int) -> list[str]:
-    """Each round starts with another command, so that none always follows the same one."""
+def commands_for(source: Place, target: Place) -> dict[str, Argv]:
     ours: Argv = [PROGRAM, "copy", source.address, target.address]
     theirs = ["-T", source.read_cache, source.qemu_address, target.qemu_address]
-    commands: dict[str, Argv] = {
-        "qemu": [*CONVERT, *theirs], "qemu-parallel": [*CONVERT, "-W", "-m", 16, *theirs],
-        "unverified": [*ours, "--no-verify"], "verified": ours}
-    names = list(commands)
+    return {"qemu": [*CONVERT, *theirs], "qemu-parallel": [*CONVERT, "-W", "-m", 16, *theirs],
+            "unverified": [*ours, "--no-verify"], "verified": ours}
+
+
+def measure(lab: Lab, source: Place, targets: Iterator[Place], rounds: int) -> list[str]:
+    """Each round starts with another command, so that none always follows the same one."""
+    names = list(commands_for(source, source))
     seconds: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(rounds):
         for name in names[turn % len(names):] + names[:turn % len(names)]:
+            target = next(targets)
+            command = commands_for(source, target)[name]
             lab.run(["sync", "--file-system", lab.scratch])
             start = time.monotonic()
             # Not lab.run(): a wait with a deadline polls, which rounds the time up.
-            if lab.spawn(commands[name], log=lab.scratch / "copy.log").wait() != 0:
+            if lab.spawn(command, log=lab.scratch / "copy.log").wait() != 0:
                 raise LabError((lab.scratch / "copy.log").read_text())
             seconds[name].append(time.monotonic() - start)
             print(f"  {name:14}{seconds[name][-1]:6.2f} s", file=sys.stderr)
@@ -84,10 +91,12 @@ def main() -> None:
                     file.write(random.Random(index).randbytes(MIB))
             for route in arguments.route:
                 print(route, file=sys.stderr)
-                source, target = (place(stores, lab, engine, name) for engine, name
-                                  in zip(route.split(":"), ("source", "target")))
+                from_engine, to_engine = route.split(":")
+                # No name is used twice: the FUSE mount would remember a file that we deleted.
+                source = place(stores, lab, from_engine, uuid.uuid4().hex)
+                targets = (place(stores, lab, to_engine, uuid.uuid4().hex) for _ in count())
                 VolumeTool(lab)("copy", stores["file"].address("seed"), source.address)
-                rows.append([route, *measure(lab, source, target, arguments.rounds)])
+                rows.append([route, *measure(lab, source, targets, arguments.rounds)])
                 VolumeTool(lab)("delete", source.address)
     except (LabError, OSError) as error:
         sys.exit(f"scripts/bench copy: {error}")
