@@ -14,7 +14,7 @@
  */
 #define PROGRESS_OFFSET sizeof(struct sd_attribute)
 /* A holder catches up each time that it renews the lock. */
-#define CATCH_UP_TIME (5 * LG_SECOND)
+#define CATCH_UP_TIME (12 * LG_SECOND)
 /* By this age of a snapshot, a holder that has not caught up has lost its link and mends nothing.
  */
 #define SETTLED_SECONDS 60
