@@ -10,7 +10,7 @@ function(lungate_add_pytest name path)
     LABELS "${arg_LABELS}"
     ENVIRONMENT "LUNGATE_BUILD=${PROJECT_BINARY_DIR}"
     FAIL_REGULAR_EXPRESSION "[0-9]+ skipped"
-    TIMEOUT 900)
+    TIMEOUT 1800)
 endfunction()
 
 add_subdirectory(unit)

@@ -10,8 +10,9 @@ from lab.guest import Guest
 from lab.initiator import Initiator, Target
 from lab.stores import Stores
 
-# The kinds of lab.stores on which every test that takes `store` runs.
-ENGINES = ["file", "gluster", "rbd"]
+# The kinds of lab.stores on which every test that takes `store` runs. CI has time for one.
+ENGINES = ["gluster", *(pytest.param(kind, marks=pytest.mark.exhaustive)
+                        for kind in ("file", "rbd"))]
 
 _numbers = itertools.count()
 

@@ -15,7 +15,9 @@ DEMO = ["env", f"PYTHONPATH={paths.SOURCE / 'scripts'}", f"LUNGATE_BUILD={paths.
         sys.executable, "-B", "-m", "lab.demo"]
 
 
-@pytest.mark.parametrize("engine, copies", [("file", 1), ("gluster", 3), ("rbd", 1)])
+@pytest.mark.parametrize("engine, copies", [
+    ("file", 1), pytest.param("gluster", 3, marks=pytest.mark.exhaustive),
+    pytest.param("rbd", 1, marks=pytest.mark.exhaustive)])
 def test_demo_serves_on_loopback_until_interrupted(engine, copies):
     with subprocess.Popen([*DEMO, "--guest", "--serve", "--port=0", f"--engine={engine}"],
                           stdout=subprocess.PIPE, text=True) as demo:
