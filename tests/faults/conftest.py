@@ -64,11 +64,11 @@ def name(new_volume, store):
 
 @pytest.fixture
 def share(gateways, store, name):
-    """Gives a path through each gateway to one LUN of 16 MiB, which the first owns."""
-    def share(count=2):
+    """Gives a path through each gateway to one LUN, which the first owns."""
+    def share(count=2, volume=name, size=16 * MIB):
         paths = []
         for gateway in gateways(count):
-            paths.append(gateway.serve(store.address(name), 16 * MIB))
+            paths.append(gateway.serve(store.address(volume), size))
             paths[-1].wait(state="ready", role="standby" if paths[1:] else "owner")
         return paths
     return share

@@ -12,6 +12,7 @@ from lab import scsi
 from lab.load import MIB, Load
 from lab.machine import wait_for
 from lab.stores import GlusterStore
+from lab.stores import ROOM
 
 
 def assert_stored(store, name, data):
@@ -203,12 +204,14 @@ def test_a_lun_stalled_for_a_minute_leaves_another_alone(share, stores, new_volu
 
 
 @on(FENCED, ci=["gluster"])
-def test_a_full_store_says_so_and_recovers(share, store):
-    a, b = share()
+def test_a_full_store_says_so_and_recovers(share, store, new_volume):
+    size = 2 * ROOM
+    last = size // 512 - 2048
+    a, b = share(volume=new_volume(store, size), size=size)
     a.write(0, X)
     with store.nearly_full():
         def first_refusal():
-            replies = (a.try_write(2048 * mib, Y * 256) for mib in range(1, 16))
+            replies = (a.try_write(lba, Y * 256) for lba in range(2048, last, 2048))
             return next((reply for reply in replies if not reply.good), None)
 
         assert wait_for("a refusal", first_refusal).sense == scsi.NO_SPACE
@@ -217,6 +220,6 @@ def test_a_full_store_says_so_and_recovers(share, store):
         # Whoever is asked to free space must be able to get the LUN.
         b.take_over()
         b.wait(role="owner")
-    wait_for("space", lambda: b.try_write(2048 * 15, Z * 256).good)
-    assert a.read(2048 * 15, 2048) == Z * 256
+    wait_for("space", lambda: b.try_write(last, Z * 256).good)
+    assert a.read(last, 2048) == Z * 256
     assert a.gateway.logged("No space") == 1
