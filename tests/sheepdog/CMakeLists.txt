@@ -4,5 +4,5 @@ set_target_properties(test_sheepdog_wire PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME sheepdog-wire COMMAND test_sheepdog_wire)
 
-lungate_add_pytest(sheepdog-cluster test_sheepdog_cluster.py)
-lungate_add_pytest(sheepdog-races test_sheepdog_races.py)
+lungate_add_pytest(sheepdog-cluster test_sheepdog_cluster.py LABELS slow sanitize)
+lungate_add_pytest(sheepdog-races test_sheepdog_races.py LABELS slow sanitize)

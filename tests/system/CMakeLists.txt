@@ -1,4 +1,4 @@
-lungate_add_pytest(lab-servers test_lab_servers.py)
+lungate_add_pytest(lab-servers test_lab_servers.py LABELS slow)
 lungate_add_pytest(lab-guests test_lab_guests.py LABELS guest)
 foreach(module configuration data shutdown demo)
   lungate_add_pytest(system-${module} "test_${module}.py;-m;not exhaustive" LABELS guest)
