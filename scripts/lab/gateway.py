@@ -89,10 +89,11 @@ class Gateway:
         return self.machine.run(["targetcli", *arguments], check=check)
 
     def create_backstore(self, name: str, size: int, address: str, *, handler: str = "lungate",
-                         control: str | None = None) -> Backstore:
+                         control: str | None = None, wwn: str | None = None) -> Backstore:
         backstore = Backstore(handler, name)
         self.targetcli(backstore.folder, "create", f"name={name}", f"size={size}",
-                       f"cfgstring={address}", *([f"control={control}"] if control else []))
+                       f"cfgstring={address}", *([f"control={control}"] if control else []),
+                       *([f"wwn={wwn}"] if wwn else []))
         return backstore
 
     def export(self, backstore: Backstore, host: str, port: int = ISCSI_PORT) -> Target:

@@ -7,6 +7,7 @@ import signal
 
 from disks import MIB, fio, wait_until_ready
 from lab.machine import TIMEOUT, wait_for
+from lab.ring import default_serial
 
 SIZE = 16 * MIB
 
@@ -32,10 +33,15 @@ def end_load(load):
 
 
 def test_deleting_a_lun_under_load_spares_its_neighbour(guest, gateway, store, name):
-    backstores = []
-    for each in (name, f"{name}-neighbour"):
+    def create(each):
+        # A volume's record names its LUN's serial, so the LUN must come back with the same.
+        return gateway.create_backstore(each, SIZE, store.address(each),
+                                        wwn=default_serial(each))
+
+    names = name, f"{name}-neighbour"
+    for each in names:
         store.create(each, SIZE)
-        backstores.append(gateway.create_backstore(each, SIZE, store.address(each)))
+    backstores = list(map(create, names))
     disk, neighbour = map(gateway.attach_loopback, backstores)
     load, neighbours_load = start_load(guest, disk), start_load(guest, neighbour)
 
@@ -45,7 +51,7 @@ def test_deleting_a_lun_under_load_spares_its_neighbour(guest, gateway, store, n
     wait_for_writes(neighbour, neighbours_load)
     end_load(neighbours_load)
     # The deleted LUN has let go of its volume's lock.
-    again = gateway.attach_loopback(gateway.create_backstore(name, SIZE, store.address(name)))
+    again = gateway.attach_loopback(create(name))
     wait_until_ready(again)
     guest.run(fio(again.path, "--size=1M"))
     gateway.stop_daemon()
