@@ -426,6 +426,7 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
     lg_path_init(&disk->path, host, config->address, config->budget);
     disk->path.size = config->size;
     disk->path.broken = path_broken;
+    disk->path.transfers.lender = config->lender;
     return disk;
 }
 

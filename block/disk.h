@@ -8,6 +8,7 @@
 #pragma once
 
 #include "block/cache.h"
+#include "block/lender.h"
 #include "block/ownership/record.h"
 #include "block/request.h"
 #include "block/stats.h"
@@ -23,6 +24,7 @@ struct lg_disk_config {
      */
     bool is_lun;
     struct lg_cache_budget *budget; /* outlives the disk; NULL: no cache */
+    struct lg_lender *lender;       /* outlives the disk; NULL: every read is copied */
 };
 
 enum lg_role {

@@ -70,6 +70,8 @@ struct lg_abilities {
     enum lg_sync sync;
     /* Once the lock has passed to someone else, no write from this handle can land. */
     bool fenced;
+    /* A read's buffer is filled through its address and never pinned, so it can be remapped. */
+    bool can_borrow;
     uint32_t max_transfer; /* bytes in one read or write */
     uint32_t discard_unit; /* the least that a discard gives back, at that alignment */
     uint32_t queue_depth;  /* operations at once */

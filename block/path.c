@@ -198,6 +198,12 @@ void lg_path_distrust(struct lg_path *path)
 void lg_path_expire(struct lg_path *path, int64_t time, int result)
 {
     lg_queue_expire(&path->queue, &path->finished, time, result);
+    for (GList *link = path->queue.batches.head; link; link = link->next) {
+        struct lg_batch *batch = link->data;
+
+        if (batch->started && g_queue_is_empty(&batch->members))
+            lg_transfer_abandon(batch);
+    }
     /* One that only waited its turn shows no fault in the path, and is simply sent again. */
     lg_requests_expire(&path->waiting, &path->finished, time, time == LG_NEVER ? result : -EAGAIN);
 }

@@ -15,10 +15,14 @@ static void end(struct lg_batch *batch, int result)
 {
     struct lg_transfers *transfers = batch->transfers;
     void *buffer = batch->buffer;
+    bool borrowed = batch->borrowed;
 
     transfers->writer_count -= lg_kind_writes(batch->kind);
     transfers->ended(transfers, batch, result);
-    lg_free(buffer);
+    if (borrowed)
+        lg_lender_take_back(transfers->lender);
+    else
+        lg_free(buffer);
 }
 
 static void send_rest(struct lg_batch *batch)
@@ -135,10 +139,47 @@ static void fail(struct lg_batch *batch, int result)
         sync_ended(transfers, bit, result == -ECANCELED ? 0 : result);
 }
 
+/* A lone read whose buffer is in one piece needs no copy. */
+static void find_buffer(struct lg_batch *batch)
+{
+    struct lg_transfers *transfers = batch->transfers;
+    const struct lg_request *first = g_queue_peek_head(&batch->members);
+
+    batch->buffer = NULL;
+    if (batch->kind == LG_READ && batch->members.length == 1 && first->data.count == 1 &&
+        transfers->lender && transfers->volume->abilities.can_borrow)
+        batch->buffer = lg_lend(transfers->lender, first->data.parts->iov_base);
+    batch->borrowed = batch->buffer != NULL;
+    if (!batch->borrowed)
+        batch->buffer = lg_alloc(batch->range.length);
+}
+
+void lg_transfer_abandon(struct lg_batch *batch)
+{
+    if (batch->borrowed)
+        lg_lender_recall(batch->transfers->lender);
+}
+
+/* Its loan was recalled for another batch's sake, and the data went nowhere. */
+static void read_again(struct lg_batch *batch)
+{
+    lg_lender_take_back(batch->transfers->lender);
+    find_buffer(batch);
+    batch->progress = 0;
+    send_rest(batch);
+}
+
 static void was_read(struct lg_batch *batch)
 {
     struct lg_request *first = g_queue_peek_head(&batch->members);
 
+    if (batch->borrowed) {
+        if (first && batch->transfers->lender->recalled)
+            read_again(batch);
+        else
+            end(batch, first ? 0 : -ECANCELED);
+        return;
+    }
     if (batch->kind == LG_UPDATE) {
         if (first && first->modify(first, batch->buffer))
             begin_writing(batch);
@@ -223,7 +264,7 @@ void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch)
     };
     transfers->writer_count += lg_kind_writes(batch->kind);
     if (lg_kind_moves_data(batch->kind))
-        batch->buffer = lg_alloc(batch->range.length);
+        find_buffer(batch);
     /* In arrival order, so that where writes overlap the later one wins. */
     for (GList *link = batch->members.head; link; link = link->next) {
         struct lg_request *member = link->data;

@@ -2,16 +2,18 @@
  * Carries started batches through an engine, and makes up for what the engine lacks: short
  * transfers are continued, zeroing is emulated, and writes are made durable. The disk's thread.
  *
- * The engine sees only a batch's own buffer, never a request's. So a request can be answered at
- * its deadline, and its memory reused, however long the engine keeps the operation.
+ * The engine sees a batch's own buffer, or a loan that can be recalled. So a request can be
+ * answered at its deadline, and its memory reused, however long the engine keeps the operation.
  */
 #pragma once
 
+#include "block/lender.h"
 #include "block/queue.h"
 
 struct lg_transfers {
     struct lg_host *host;
     struct lg_volume *volume; /* may change only while no batch is started */
+    struct lg_lender *lender; /* NULL: nothing is borrowed */
     /* Every started batch ends here, once: durable if it must be, in its members if it read. */
     void (*ended)(struct lg_transfers *transfers, struct lg_batch *batch, int result);
 
@@ -35,5 +37,7 @@ struct lg_transfers {
 };
 
 void lg_transfer_start(struct lg_transfers *transfers, struct lg_batch *batch);
+/* Call it for a started batch whose requests have been given up, before they are answered. */
+void lg_transfer_abandon(struct lg_batch *batch);
 /* Begins a flush if one is due. Called when a round of completions ends, so that they share it. */
 void lg_transfers_flush(struct lg_transfers *transfers);

@@ -38,8 +38,9 @@ static int take_descriptor(int daemons)
 int ring_take(struct ring *ring, struct tcmu_device *device)
 {
     void *base = NULL;
+    size_t size = 0;
 
-    free(tcmu_dev_get_memory_info(device, &base, NULL, NULL));
+    free(tcmu_dev_get_memory_info(device, &base, &size, NULL));
 
     struct tcmu_mailbox *mailbox = base;
 
@@ -52,11 +53,13 @@ int ring_take(struct ring *ring, struct tcmu_device *device)
         .tail = mailbox->cmd_tail,
         .commands.size = sizeof(struct ring_command),
     };
+    ring->lender = (struct lg_lender){.fd = ring->fd, .base = base, .size = size};
     return MIN(ring->fd, 0);
 }
 
 void ring_release(struct ring *ring)
 {
+    lg_lender_recall(&ring->lender);
     lg_pool_clear(&ring->commands);
     close(ring->fd);
 }

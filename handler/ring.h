@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "block/lender.h"
 #include "block/memory.h"
 #include "handler/scsi/scsi.h"
 #include "handler/tcmu.h"
@@ -16,6 +17,7 @@ struct ring {
     unsigned outstanding; /* commands read, and not yet answered */
     bool unannounced;
     struct lg_pool commands;
+    struct lg_lender lender; /* of commands' buffers; its loans may end after ring_release() */
 };
 
 /* Call it from `open`, before the daemon starts its thread for the device. 0 or a negative errno.

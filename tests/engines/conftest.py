@@ -15,14 +15,15 @@ from lab.volume_tool import VolumeTool
 # What each store is expected to do. To add one, give it a FaultyStore in lab.stores, and a row.
 #   snapshots: it has snapshots and clones      holes: it can tell where its holes are
 #   power-cut: it has after_power_cut()         huge: it can hold 64 TiB
+#   marks-readers: it knows who is reading a snapshot
 # Its engine's name is a trait too.
 TRAITS = {
     "file": {"file", "holes", "power-cut"},
-    "file-xfs": {"file", "holes", "power-cut", "snapshots", "huge"},
+    "file-xfs": {"file", "holes", "power-cut", "snapshots", "marks-readers", "huge"},
     "gluster": {"gluster", "holes", "power-cut"},
     "gluster-arbiter": {"gluster", "holes", "power-cut"},
     "gluster-sharded": {"gluster", "power-cut", "huge"},
-    "rbd": {"rbd", "holes", "snapshots", "huge"},
+    "rbd": {"rbd", "holes", "snapshots", "marks-readers", "huge"},
     "sheepdog": {"sheepdog", "holes", "snapshots", "huge"},
 }
 

@@ -153,7 +153,7 @@ def test_snapshot_under_io_is_one_moment(create, serve, unmade, tool):
 
 
 @pytest.mark.having("snapshots")
-def test_snapshots_are_listed_restored_and_deleted(create, serve, open_handle, tool):
+def test_snapshots_are_listed_restored_and_deleted(create, serve, open_handle, tool, traits):
     volume = create()
     address, old_size, start = volume.address, volume.size, time.time()
     with serve(volume) as disk:
@@ -186,8 +186,12 @@ def test_snapshots_are_listed_restored_and_deleted(create, serve, open_handle, t
     assert [(each["name"], each["size"]) for each in listed] == [("first", old_size),
                                                                  ("second", old_size)]
     assert all(start - 2 <= each["created"] <= time.time() for each in listed)
-    for name in "first", "second":
-        tool("snapshot", "delete", address, name)
+    volume.size = old_size
+    with serve(volume.at("first")):
+        if "marks-readers" in traits:
+            tool.refusal("in-use", "snapshot", "delete", address, "first")
+        tool("snapshot", "delete", address, "second")
+    tool("snapshot", "delete", address, "first")
     tool("delete", address)
 
 

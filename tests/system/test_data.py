@@ -1,10 +1,12 @@
 """What a host writes is what it reads back, and what every replica holds."""
 
 import random
+import time
 
 import pytest
 
-from disks import DATA_PROTECT, MIB, fio
+from disks import DATA_PROTECT, MIB, NOT_READY, fio, wait_until_ready
+from lab.machine import TIMEOUT
 
 
 def assert_replicas_match_lun(lab, store, name, lun, count):
@@ -100,3 +102,25 @@ def test_read_only_lun_reads_and_refuses_writes(lab, guest, gateway, store, serv
     guest.run(["cmp", source, disk.path])
     for replica in store.replicas(name):
         lab.run(["cmp", source, replica])
+
+
+def test_a_read_that_outlives_its_command_spoils_no_later_write(lab, guest, gateway, stores, name):
+    """The write gets the read's place in the kernel's ring, and waits there for the read."""
+    store, data = stores["gluster"], random.Random(3).randbytes(4096)
+    source = lab.scratch / f"{name}.source"
+    source.write_bytes(data)
+    store.create(name, MIB)
+    backstore = gateway.create_backstore(name, MIB, store.address(name) + ";cache=0")
+    gateway.targetcli(backstore.path, "set", "attribute", "cmd_time_out=4")
+    disk = gateway.attach_loopback(backstore)
+    wait_until_ready(disk)
+    guest.run(["udevadm", "settle"])
+    with store.volume.frozen():
+        read = guest.run(["sg_raw", "--request=4096", disk.generic_path,
+                          *"28 00 00 00 04 00 00 00 08 00".split()], check=False)
+        assert read.returncode == NOT_READY
+        write = guest.spawn(["sg_raw", "--send=4096", f"--infile={source}", disk.generic_path,
+                             *"2a 00 00 00 04 00 00 00 08 00".split()])
+        time.sleep(1)
+    assert write.wait(TIMEOUT) == 0
+    guest.run(["cmp", "--bytes=4096", f"--ignore-initial=0:{MIB // 2}", source, disk.path])

@@ -15,6 +15,7 @@ lungate_unit_test(cache)
 lungate_unit_test(copy)
 lungate_unit_test(disk)
 lungate_unit_test(disk_model)
+lungate_unit_test(lender)
 lungate_unit_test(path)
 
 set(LUNGATE_TCMU_SOURCE "" CACHE PATH "tcmu-runner's unpacked source, which scripts/setup fetches")

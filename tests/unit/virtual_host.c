@@ -44,7 +44,8 @@ void virtual_host_start(struct virtual_host *host, const char *options, uint64_t
     host->disk = lg_disk_new(&host->host, &(struct lg_disk_config){.address = host->address,
                                                                    .engine = &fake_engine,
                                                                    .size = size,
-                                                                   .budget = &host->budget});
+                                                                   .budget = &host->budget,
+                                                                   .lender = &host->lender});
 }
 
 void virtual_host_stop(struct virtual_host *host)

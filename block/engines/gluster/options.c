@@ -100,6 +100,7 @@ void gluster_set_abilities(struct gluster_volume *gluster)
         /* Beyond the first shard, Gluster drops both a write's sync flag and our lock. */
         .sync = options.sharded ? LG_SYNC_BY_FLUSH : LG_SYNC_PER_WRITE,
         .fenced = !options.sharded && !options.lacks_quorum,
+        .can_borrow = true,
         .max_transfer = LG_MIB, /* larger buffers bypass libgfapi's pool */
         .discard_unit = 4 * LG_KIB,
         .queue_depth = 64, /* what a brick admits from one client */

@@ -8,6 +8,9 @@
 
 #define COOKIE "lungate"
 #define MAX_WATCHERS 256
+#define READERS_LOCK "lungate.snapshots"
+#define READERS_LOCK_SECONDS 30
+#define READERS_TEXT (MAX_WATCHERS * 128)
 
 struct holder {
     char client[128];
@@ -114,12 +117,46 @@ static int renew(struct ceph_volume *ceph, GError **error)
     return ceph_check(result, error, "lock", ceph->address);
 }
 
+/*
+ * librbd deletes a snapshot whoever is reading it. So readers share a lock that names it, and that
+ * lapses if they die. A client that may not write, or whose pool is full, reads without.
+ */
+static int mark_snapshot(struct ceph_volume *ceph, GError **error)
+{
+    struct timeval life = {.tv_sec = READERS_LOCK_SECONDS};
+    int result =
+        rados_lock_shared(ceph->pool.context, ceph->header, READERS_LOCK, ceph->address->snapshot,
+                          "", "", &life, LIBRADOS_LOCK_FLAG_MAY_RENEW);
+
+    if (result == -EPERM || ceph_result(result) == -ENOSPC)
+        return 0;
+    ceph->locked = result == 0;
+    return ceph_check(result, error, "lock", ceph->address);
+}
+
+int ceph_refuse_if_snapshot_is_read(struct ceph_volume *ceph, const char *name, GError **error)
+{
+    char tag[128], clients[READERS_TEXT], cookies[READERS_TEXT], addresses[READERS_TEXT];
+    size_t tag_size = sizeof(tag), clients_size = sizeof(clients), cookies_size = sizeof(cookies),
+           addresses_size = sizeof(addresses);
+    int exclusive;
+    int count = (int)rados_list_lockers(ceph->pool.context, ceph->header, READERS_LOCK, &exclusive,
+                                        tag, &tag_size, clients, &clients_size, cookies,
+                                        &cookies_size, addresses, &addresses_size);
+
+    for (const char *cookie = cookies; count > 0; count--, cookie += strlen(cookie) + 1) {
+        if (strcmp(cookie, name) == 0)
+            return lg_fail(error, EBUSY, "snapshot %s is in use", name);
+    }
+    return ceph_check(count, error, "examine", ceph->address);
+}
+
 int ceph_lock(struct lg_volume *volume, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
 
     if (ceph->address->snapshot)
-        return 0;
+        return mark_snapshot(ceph, error);
     return ceph->locked ? renew(ceph, error) : take(ceph, error);
 }
 
@@ -129,9 +166,13 @@ int ceph_unlock(struct lg_volume *volume, GError **error)
 
     if (!atomic_exchange(&ceph->locked, false))
         return 0;
-    return ceph_check(has_exclusive_lock(ceph) ? rbd_lock_release(ceph->image)
-                                               : rbd_unlock(ceph->image, COOKIE),
-                      error, "unlock", ceph->address);
+
+    const char *snapshot = ceph->address->snapshot;
+    int result = snapshot ? rados_unlock(ceph->pool.context, ceph->header, READERS_LOCK, snapshot)
+                 : has_exclusive_lock(ceph) ? rbd_lock_release(ceph->image)
+                                            : rbd_unlock(ceph->image, COOKIE);
+
+    return ceph_check(result, error, "unlock", ceph->address);
 }
 
 int ceph_evict(struct lg_volume *volume, GError **error)

@@ -122,8 +122,11 @@ static int snapshot_list(struct lg_volume *volume, GArray *snapshots, GError **e
 static int snapshot_delete(struct lg_volume *volume, const char *name, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
-    int result = rbd_snap_remove(ceph->image, name);
+    int result = ceph_refuse_if_snapshot_is_read(ceph, name, error);
 
+    if (result)
+        return result;
+    result = rbd_snap_remove(ceph->image, name);
     if (result == -EBUSY)
         return lg_fail(error, EBUSY, "snapshot %s is protected; rbd snap unprotect lifts that",
                        name);

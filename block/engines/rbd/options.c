@@ -105,6 +105,7 @@ int ceph_set_abilities(struct ceph_volume *ceph, GError **error)
         .sync = ceph->cached || ceph->features & RBD_FEATURE_JOURNALING ? LG_SYNC_BY_FLUSH
                                                                         : LG_SYNC_ALWAYS,
         .fenced = !ceph->volume.fence_remedy,
+        .can_borrow = true,
         .max_transfer = 32 * LG_MIB,
         .discard_unit = 64 * LG_KIB,
         .queue_depth = 512,

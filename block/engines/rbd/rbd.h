@@ -51,6 +51,7 @@ void ceph_submit(struct lg_volume *volume, struct lg_op *op);
 int ceph_lock(struct lg_volume *volume, GError **error);
 int ceph_unlock(struct lg_volume *volume, GError **error);
 int ceph_evict(struct lg_volume *volume, GError **error);
+int ceph_refuse_if_snapshot_is_read(struct ceph_volume *ceph, const char *name, GError **error);
 /* The clients that have the image open, or a negative errno. With an address, only those there. */
 int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address);
 
