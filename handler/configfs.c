@@ -98,6 +98,7 @@ bool configfs_read_settings(const char *folder, bool with_hosts, struct settings
     g_strlcpy(gateway->machine, machine && *machine ? machine : host, sizeof(gateway->machine));
     g_snprintf(gateway->name, sizeof(gateway->name), "%s%s", host, strrchr(folder, '/'));
     gateway->pinned = read_number(folder, "attrib/emulate_pr", 1) != 0;
+    gateway->sole = identity->group_count == 1;
     identity->reservations = gateway->pinned && read_number(folder, "attrib/pgr_support", 1);
     settings->drained = identity->group_count > 1 && access(DRAIN_FILE, F_OK) == 0;
     settings->kernel_timeout = read_number(folder, "attrib/cmd_time_out", 30) * LG_SECOND;

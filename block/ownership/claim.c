@@ -198,7 +198,7 @@ static bool is_forbidden(struct round *round)
                  "the volume belongs to the LUN with serial %s, last served by %s; create the "
                  "backstore with that wwn=, or confirm a takeover to reuse the volume",
                  record->owner.serial, record->owner.name);
-    else if ((record->owner.pinned || self->pinned) && !on_this_machine(round))
+    else if ((record->owner.pinned || (self->pinned && !self->sole)) && !on_this_machine(round))
         obstruct(round, -ENODEV,
                  "the LUN stays with %s, because LIO's reservations are on and cannot move; set "
                  "emulate_pr=0 on every gateway",

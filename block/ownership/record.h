@@ -17,6 +17,7 @@ struct lg_gateway {
     uint16_t group;   /* its ALUA group; 0 if it has none */
     bool preferred;
     bool pinned;    /* LIO keeps reservations for the LUN, and they cannot move */
+    bool sole;      /* its ALUA groups say that the LUN has no other gateway; not in a record */
     uint64_t hosts; /* for each initiator that is logged in, a bit chosen by its name */
 };
 

@@ -22,7 +22,10 @@
 #define CONTESTED_TENURE (6 * LG_SECOND)
 #define WRITE_LULL (200 * LG_MILLISECOND)
 #define BOUNCE_LOG_INTERVAL (600 * LG_SECOND)
-/* Checkers that ask seldom agree only by luck, so in the end the hosts are summoned. */
+/*
+ * Checkers that ask seldom agree only by luck, so in the end the hosts are summoned. Without ALUA
+ * they have nothing to ask, and would only get errors.
+ */
 #define MAX_BOUNCES 8
 
 /* It doubles whenever a failback is undone within the probation. */
@@ -45,7 +48,7 @@ static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, in
 static void begin(struct lg_tenure *tenure, int64_t now)
 {
     tenure->bounces = began_within(tenure, 0, CONTEST_WINDOW, now) ? tenure->bounces + 1 : 0;
-    if (tenure->bounces == MAX_BOUNCES) {
+    if (tenure->bounces == MAX_BOUNCES && tenure->self.group) {
         tenure->bounces = 0;
         tenure->summon_until = now + SUMMONS_TIME;
     }
@@ -181,15 +184,17 @@ void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, in
 struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now)
 {
     bool demanded = now < tenure->operator_until;
+    /* One that has been left as the only gateway takes no command until it has the LUN. */
+    bool needed = now < tenure->writes_wait_until || (tenure->self.pinned && tenure->self.sole);
 
     return (struct lg_wishes){
         .anonymous = tenure->anonymous,
         .self = tenure->self,
         .abstain = tenure->drained,
-        .plea = demanded                          ? LG_PLEA_OPERATOR
-                : now < tenure->writes_wait_until ? LG_PLEA_WRITES
-                : tenure->failing_back            ? LG_PLEA_FAILBACK
-                                                  : LG_PLEA_NONE,
+        .plea = demanded               ? LG_PLEA_OPERATOR
+                : needed               ? LG_PLEA_WRITES
+                : tenure->failing_back ? LG_PLEA_FAILBACK
+                                       : LG_PLEA_NONE,
         .confirmed = demanded && tenure->confirmed,
         .confirmed_generation = tenure->confirmed_generation,
         .summoning = now < tenure->summon_until,

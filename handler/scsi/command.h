@@ -38,8 +38,12 @@ enum sense {
 #define MAX_FILL_BYTES LG_GIB
 #define MAX_UNMAP_BYTES (512 * LG_MIB) /* libiscsi takes more than 2^20 blocks for a mistake */
 #define MAX_UNMAP_DESCRIPTORS 256
-/* Page caches and BlueStore alike must read before they can write less. */
-#define PHYSICAL_BLOCK_SIZE 4096
+/*
+ * Page caches and BlueStore alike must read before they can write less. It is not the physical
+ * block: a smaller write puts no neighbour at risk, and an adopted LUN must keep its geometry.
+ */
+#define TRANSFER_GRANULARITY 4096
+#define MAX_BLOCK_SIZE 4096
 
 static inline uint64_t get_be(const uint8_t *field, size_t size)
 {

@@ -112,11 +112,11 @@ static size_t identification_page(struct scsi_unit *unit, uint8_t *page)
 static size_t block_limits_page(struct scsi_unit *unit, uint8_t *page)
 {
     uint32_t block = unit->block_size;
-    uint32_t discard_unit = MAX(lg_disk_abilities(unit->disk)->discard_unit, PHYSICAL_BLOCK_SIZE);
+    uint32_t discard_unit = MAX(lg_disk_abilities(unit->disk)->discard_unit, TRANSFER_GRANULARITY);
 
     page[4] = 0x01; /* WSNZ: a WRITE SAME must say how many blocks */
     page[5] = max_compare_blocks(unit);
-    put_be(page + 6, 2, PHYSICAL_BLOCK_SIZE / block);
+    put_be(page + 6, 2, TRANSFER_GRANULARITY / block);
     put_be(page + 8, 4, unit->max_transfer / block);
     put_be(page + 12, 4, unit->max_transfer / block);
     put_be(page + 16, 4, LG_MAX_CACHED_REQUEST / block); /* of a PRE-FETCH */

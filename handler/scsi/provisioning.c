@@ -67,7 +67,7 @@ static void write_block(struct scsi_command *command)
 {
     const uint8_t *cdb = command->cdb;
     uint32_t block_size = command->unit->block_size;
-    uint8_t block[PHYSICAL_BLOCK_SIZE] = {0};
+    uint8_t block[MAX_BLOCK_SIZE] = {0};
     struct lg_range range;
 
     if (!blocks_to_bytes(command, cdb_blocks(cdb), &range))

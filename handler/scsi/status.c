@@ -37,7 +37,6 @@ void scsi_read_capacity_16(struct scsi_command *command)
 
     put_be(reply, 8, unit_blocks(command->unit) - 1);
     put_be(reply + 8, 4, command->unit->block_size);
-    reply[13] = __builtin_ctz(PHYSICAL_BLOCK_SIZE / command->unit->block_size);
     reply[14] = 0xc0; /* LBPME, LBPRZ: thin, and what is unmapped reads as zeros */
     answer_data(command, reply, sizeof(reply), get_be(command->cdb + 10, 4));
 }

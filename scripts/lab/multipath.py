@@ -50,24 +50,26 @@ class GatewayGuest(ExitStack):
             self.push(stack.pop_all())
         return self
 
-    def serve(self, address: str, size: int, serial: str, *, preferred: bool = False) -> Target:
+    def serve(self, address: str, size: int, serial: str, *, preferred: bool = False,
+              alua: bool = True) -> Target:
         """The commands of docs/multipath.md, but that any initiator may log in."""
         store = BACKSTORE.path
         commands = [
             f"{BACKSTORE.folder} create name={BACKSTORE.name} size={size} wwn={serial}"
-            f" cfgstring={address}",
+            f" hw_max_sectors=2048 cfgstring={address}",
             f"{store} set attribute emulate_pr=0 cmd_time_out=0",
             "set global auto_enable_tpgt=false",
             f"/iscsi create {_IQN}"]
         for tag in self._tags:
             group = f"/iscsi/{_IQN}/tpg{tag}"
-            commands += [
-                f"{store}/alua create gateway{tag} {tag}",
-                f"{store}/alua/gateway{tag} set alua alua_access_type=1 alua_access_state=0"
-                f" nonop_delay_msecs=0 preferred={int(preferred and tag == self.tag)}",
-                *([f"/iscsi/{_IQN} create {tag}"] if tag > 1 else []),
-                f"{group}/luns create {store}",
-                f"{group}/luns/lun0 set alua alua_tg_pt_gp_name=gateway{tag}"]
+            commands += [*([f"/iscsi/{_IQN} create {tag}"] if tag > 1 else []),
+                         f"{group}/luns create {store}"]
+            if alua:
+                commands += [
+                    f"{store}/alua create gateway{tag} {tag}",
+                    f"{store}/alua/gateway{tag} set alua alua_access_type=1 alua_access_state=0"
+                    f" nonop_delay_msecs=0 preferred={int(preferred and tag == self.tag)}",
+                    f"{group}/luns/lun0 set alua alua_tg_pt_gp_name=gateway{tag}"]
         own = f"/iscsi/{_IQN}/tpg{self.tag}"
         self.gateway.script(
             *commands, f"{own} set attribute generate_node_acls=1 demo_mode_write_protect=0",

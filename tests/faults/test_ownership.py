@@ -199,3 +199,20 @@ def test_a_damaged_record_needs_an_operator(gateways, lab, store, name, tool):
     assert "damaged" in a.wait(state="needs-operator")["trouble"]
     a.take_over(confirmed=True)
     a.wait(state="ready", role="owner")
+
+
+@on(FENCED, ci=["gluster"])
+@pytest.mark.parametrize("owner_is_dead", [False, True])
+def test_the_last_gateway_takes_the_lun_though_it_has_reservations(share, gateways, store, name,
+                                                                   owner_is_dead):
+    owner, _ = share()
+    owner.write(0, X)
+    if owner_is_dead:
+        owner.gateway.rig.kill()
+    (last,) = gateways(1)
+    path = last.serve(store.address(name), 16 * MIB, reservations=True)
+    path.wait(state="ready", role="owner")
+    path.write(8, Y)
+    assert path.read(0, 16) == X + Y
+    if not owner_is_dead:
+        assert owner.try_write(0, Y).key == scsi.NOT_READY

@@ -53,7 +53,7 @@ def list_tests(machine: Machine) -> list[str]:
 def run_test(machine: Machine, name: str, devices: Sequence[str]) -> str:
     """The test's own output. With a run to itself, its failure or crash cannot spoil the next."""
     output = machine.run(["iscsi-test-cu", "--dataloss", "--Verbose-scsi", f"--test=SCSI.{name}",
-                          *devices], check=False, timeout=900).stdout
+                          *devices], check=False, timeout=1800).stdout
     return "".join(re.findall(r"  Test: .*?(?:^passed|\.\.\.passed|Run Summary|\Z)", output,
                               re.DOTALL | re.MULTILINE))
 

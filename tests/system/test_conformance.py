@@ -10,15 +10,13 @@ from lab.gateway import Backstore, Gateway
 exhaustive = pytest.mark.exhaustive
 
 LUNS = 6
-# Asked about block 9, it wants an answer that begins at block 16. QEMU takes that for an I/O error.
-WRONG_WITH_SMALL_BLOCKS = {"GetLBAStatus.UnmapSingle"}
 # These write a block from a buffer of 512 bytes, whatever the block size. LIO refuses that too.
 WRONG_WITH_LARGE_BLOCKS = {f"ProutReserve.Access{kind}"
                            for kind in ("EA", "WE", "EARO", "WERO", "EAAR", "WEAR")}
 REASONS_TO_SKIP = "|".join([
     "WRITEATOMIC16 is not implemented", "allow-sanitize", "not removable", "Multipath unavailable",
     "not write-protected", "does not support 0-blocks", "SWP is not changeable",
-    "(Cold|Warm)Reset is not working"])
+    "(Cold|Warm)Reset is not working", "LBPPB < 2"])
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +53,8 @@ def on_store(store, address, block_size):
 def test_lungate(stores, run_suite, kind, block_size):
     store = stores[kind]
     results = run_suite("lungate", block_size, on_store(store, store.address, block_size))
-    assert set(results.failed) == (
-        WRONG_WITH_SMALL_BLOCKS if block_size == 512 else WRONG_WITH_LARGE_BLOCKS)
-    reasons = REASONS_TO_SKIP + ("|LBPPB < 2" if block_size == 4096 else "")
-    assert not {test for test, reason in results.skipped.items() if not re.search(reasons, reason)}
+    assert set(results.failed) == (set() if block_size == 512 else WRONG_WITH_LARGE_BLOCKS)
+    assert all(re.search(REASONS_TO_SKIP, reason) for reason in results.skipped.values())
 
 
 def test_a_read_only_lun(stores, run_suite):
@@ -80,4 +76,4 @@ def test_the_kernels_own_backstore_fails_the_same_with_large_blocks(run_suite):
 def test_the_stock_handler_fails_more(stores, run_suite):
     store = stores["rbd"]
     prepare = on_store(store, lambda image: store.cluster.stock_address(image)[len("rbd/"):], 512)
-    assert len(run_suite("rbd", 512, prepare).failed) > len(WRONG_WITH_SMALL_BLOCKS)
+    assert run_suite("rbd", 512, prepare).failed
