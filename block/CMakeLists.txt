@@ -6,7 +6,7 @@ target_link_libraries(lungate-block PUBLIC PkgConfig::GLIB Threads::Threads
                       PRIVATE lungate-allocator ${CMAKE_DL_LIBS})
 target_link_options(lungate-block PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_options(lungate-block PRIVATE -fno-semantic-interposition)
-install(TARGETS lungate-block LIBRARY DESTINATION ${LUNGATE_LIBDIR})
+install(TARGETS lungate-block LIBRARY DESTINATION ${LUNGATE_LIBDIR} COMPONENT common)
 
 add_subdirectory(engines)
 add_subdirectory(tool)

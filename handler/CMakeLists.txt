@@ -12,4 +12,7 @@ target_link_libraries(handler_lungate PRIVATE lungate-scsi lungate-allocator ${C
 set_target_properties(handler_lungate lungate-scsi PROPERTIES C_VISIBILITY_PRESET hidden)
 set_target_properties(handler_lungate PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcmu-runner)
-install(TARGETS handler_lungate LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tcmu-runner)
+# Under a prefix of its own, the daemon loads it through a link, and $ORIGIN is the link's folder.
+set_property(TARGET handler_lungate APPEND PROPERTY INSTALL_RPATH ${CMAKE_INSTALL_FULL_LIBDIR}/lungate)
+install(TARGETS handler_lungate LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tcmu-runner
+        COMPONENT handler)

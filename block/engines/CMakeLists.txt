@@ -14,7 +14,7 @@ function(lungate_engine name)
     pkg_check_modules(${upper} REQUIRED IMPORTED_TARGET ${ENGINE_PACKAGES})
     target_link_libraries(engine_${name} PRIVATE PkgConfig::${upper})
   endif()
-  install(TARGETS engine_${name} LIBRARY DESTINATION ${LUNGATE_LIBDIR})
+  install(TARGETS engine_${name} LIBRARY DESTINATION ${LUNGATE_LIBDIR} COMPONENT engine-${name})
 endfunction()
 
 lungate_engine(file SOURCES file/file.c file/io.c file/manage.c PACKAGES liburing)

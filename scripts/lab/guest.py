@@ -28,9 +28,14 @@ class Guest(Machine):
 
     It caches the host's files outside scratch, so build before it boots. Its changes to them are
     lost at power-off. What it writes under mount_disk() survives.
+
+    Given the `root` of a system of its own, it sees that in place of the host's files, boots its
+    systemd, and keeps all its changes.
     """
 
-    def __init__(self, lab: Lab, *, cpus: int = 2, memory_mib: int = 2048) -> None:
+    def __init__(self, lab: Lab, *, cpus: int = 2, memory_mib: int = 2048,
+                 root: Path | None = None) -> None:
+        self._root = root
         self.lab = lab
         self.scratch = lab.scratch
         self._cpus = cpus
@@ -91,6 +96,13 @@ class Guest(Machine):
         """Pulls the plug: nothing is flushed, and no connection is closed."""
         self._power.close()
 
+    def reboot(self) -> None:
+        """A clean one, which needs systemd."""
+        self.spawn(["systemctl", "reboot"])
+        self._qemu.wait(TIMEOUT)
+        self.power_off()
+        self.power_on()
+
     def power_on(self) -> None:
         with ExitStack() as stack:
             channel, qemu_channel = socket.socketpair()
@@ -98,6 +110,7 @@ class Guest(Machine):
             with qemu_channel, qemu_monitor:
                 fds = qemu_channel.fileno(), qemu_monitor.fileno()
                 qemu = self.lab.spawn(self._qemu_command(*fds), log=self.console, pass_fds=fds)
+            self._qemu = qemu
             stack.callback(qemu.wait)
             stack.callback(qemu.kill)
             with monitor:
@@ -110,7 +123,6 @@ class Guest(Machine):
                 raise LabError(f"{self.name} did not boot:\n"
                                + self.console.read_text(errors="replace"))
             self._monitor_command("qmp_capabilities")
-            self._configure()
             self._power = stack.pop_all()
 
     def _run(self, argv: list[str], input: str, timeout: float) -> Result:
@@ -121,13 +133,13 @@ class Guest(Machine):
             process.send_signal(signal.SIGKILL)
             raise
 
-    def _configure(self) -> None:
+    def _network_commands(self) -> str:
         commands = ["link set lo up"]
         for index, (network, address) in enumerate(self.addresses.items()):
             commands += [f"link set eth{index} name {network} up",
                          f"address add {address}/24 dev {network}"]
         commands.append(f"neighbour add {SILENT} lladdr {NOBODYS_MAC} dev storage")
-        self.run(["ip", "-batch", "-"], input="\n".join(commands))
+        return "\n".join([*commands, ""])
 
     def _monitor_command(self, command: str) -> None:
         self._monitor.write(json.dumps({"execute": command}).encode())
@@ -173,12 +185,14 @@ class Guest(Machine):
         shutil.copy("/bin/busybox", root / "bin")
         shutil.copy(_HERE / "guest_init.sh", root / "init")
         settings = {"kernel": paths.KERNEL, "scratch": self.scratch,
-                    "agent": _HERE / "guest_agent.py"}
+                    "agent": _HERE / "guest_agent.py", "root": self._root or "",
+                    "network": self._network_commands()}
         for name, value in settings.items():
             (root / "settings" / name).write_text(str(value))
         plan = self.lab.run([
             "modprobe", "--all", "--show-depends", "--config=/dev/null", "--dirname", paths.KERNEL,
-            "--set-version", _kernel_image().name.removeprefix("vmlinuz-"), *_BOOT_MODULES]).stdout
+            "--set-version", _kernel_image().name.removeprefix("vmlinuz-"), *_BOOT_MODULES,
+            *(["crc32c_generic", "xfs"] if self._root else [])]).stdout
         modules = dict.fromkeys(re.findall(r"^insmod (.*\.ko\S*)", plan, re.MULTILINE))
         for order, module in enumerate(modules):
             shutil.copy(module, root / "modules" / f"{order:02}-{Path(module).name}")

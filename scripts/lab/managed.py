@@ -27,19 +27,22 @@ PasswordAuthentication no
 """
 
 
+def make_ssh_files(lab: Lab, folder: Path) -> None:
+    """An /etc/ssh whose machines all trust each other."""
+    folder.mkdir(parents=True)
+    lab.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", folder / "key"])
+    (folder / "known_hosts").write_text("* " + (folder / "key.pub").read_text())
+    (folder / "ssh_config").write_text(_SSH_CONFIG)
+    (folder / "sshd_config").write_text(_SSHD_CONFIG)
+
+
 def make_installation(lab: Lab) -> Path:
     """An archive of what `cmake --install` installs, and of ssh's files with a key of their own."""
     root, archive = lab.scratch / "installation", lab.scratch / "installation.tar"
     lab.run(["cmake", "--install", paths.BUILD, "--strip"], env={"DESTDIR": str(root)})
     # As a package would have it: an emulated CPU takes long over compiling.
     lab.run([sys.executable, "-m", "compileall", "-q", "-f", "-s", root, "-p", "/", root])
-    ssh = root / "etc/ssh"
-    if not ssh.exists():
-        ssh.mkdir(parents=True)
-        lab.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", ssh / "key"])
-        (ssh / "known_hosts").write_text("* " + (ssh / "key.pub").read_text())
-        (ssh / "ssh_config").write_text(_SSH_CONFIG)
-        (ssh / "sshd_config").write_text(_SSHD_CONFIG)
+    make_ssh_files(lab, root / "etc/ssh")
     lab.run(["tar", "-cf", archive, "-C", root, "usr", "etc"])
     return archive
 

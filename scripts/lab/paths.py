@@ -12,6 +12,7 @@ CACHE = Path(
 # Bricks and OSDs need extended attributes and O_DIRECT, which a tmpfs /tmp may lack.
 SCRATCH = Path(os.environ.get("LUNGATE_SCRATCH") or "/var/tmp").resolve()
 
+PACKAGES = BUILD / "packages"
 KERNEL = CACHE / "kernel"
 TCMU_SOURCE = CACHE / "tcmu-source"
 PEERS = CACHE / "peers"

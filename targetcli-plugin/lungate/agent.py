@@ -4,6 +4,8 @@ A request is a line of JSON, and so is its answer. Nothing that a user typed is 
 line, where a shell would read it.
 """
 
+from __future__ import annotations
+
 import json
 import signal
 import sys

@@ -3,6 +3,8 @@
 The command line, its completion and the targetcli node are all made from this one table.
 """
 
+from __future__ import annotations
+
 import shutil
 import sys
 import time
@@ -16,6 +18,7 @@ from lungate import sync, values
 from lungate.errors import LungateError, invalid
 from lungate.exports import Exports
 from lungate.files import write_atomically
+from lungate.k8s import manifest
 from lungate.model import CHAP_MODES, Export
 from lungate.peers import Site
 from lungate.transaction import Outcome
@@ -350,6 +353,37 @@ def _host_config(context: Context, name: str, host: str | None, format: str) -> 
     text = hostconfig.render(export, format, host)
     return Reply(text, {"iqn": export.iqn, "portals": list(hostconfig.portals(export)),
                         "devices": list(map(hostconfig.device_path, export.luns)), "text": text})
+
+
+@command("k8s manifest", _NAME, _LUN,
+         Parameter("claim", "add a claim of this name, bound to it", "NAME", manifest.parse_name),
+         Parameter("namespace", "of the claim and the Secret (default)", "NAME",
+                   manifest.parse_name, default="default"),
+         Parameter("pv", "the volume's name, if not the export's", "NAME", manifest.parse_name),
+         Parameter("mode", "Filesystem, the default, or Block", "MODE", choices=manifest.MODES,
+                   default="Filesystem"),
+         Parameter("fs_type", "the file system (ext4)", "TYPE", manifest.parse_file_system,
+                   default="ext4"),
+         Parameter("host", "have every node log in as this host", "HOST"),
+         Parameter("read_only", "for many nodes at once, none of which writes"))
+def _manifest(context: Context, name: str, **options: Any) -> Reply:
+    """Print a Kubernetes PersistentVolume for an export"""
+    found = manifest.objects(context.exports.get(name), **options)
+    return Reply(manifest.dump(found), {"apiVersion": "v1", "kind": "List", "items": found})
+
+
+@command("k8s provisioner",
+         Parameter("kubeconfig", "its login (/etc/lungate/kubeconfig)", "FILE", Path,
+                   default=Path("/etc/lungate/kubeconfig")),
+         Parameter("namespace", "where it keeps its Secrets (lungate)", "NAME",
+                   manifest.parse_name, default="lungate"))
+def _provisioner(context: Context, kubeconfig: Path, namespace: str) -> Reply:
+    """Make and delete exports for a Kubernetes cluster's claims"""
+    try:
+        from lungate.k8s import cluster, service
+    except ModuleNotFoundError as error:
+        raise LungateError("no-module", f"{error}; install python3-kubernetes") from None
+    service.serve(cluster.Cluster(kubeconfig, namespace), context.site)
 
 
 def _ask(statement: str) -> bool:

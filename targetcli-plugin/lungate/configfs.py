@@ -4,6 +4,8 @@ rtslib makes every change of structure. It is too slow to compare thousands of v
 those are read here, and a run with nothing to change never loads it.
 """
 
+from __future__ import annotations
+
 import os
 
 TARGET = "/sys/kernel/config/target"

@@ -4,6 +4,8 @@ A ledger says which targets and backstores are ours. An object enters it before 
 leaves it once it is gone, so nothing is forgotten after a crash or when a file is replaced.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path

@@ -4,6 +4,8 @@ Every scalar is read as text and given meaning by its key, so YAML's own guesses
 `off` is false) never apply.
 """
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar

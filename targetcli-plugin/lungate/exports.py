@@ -4,6 +4,8 @@ Every method can be repeated, after an interruption too, and run while others ru
 Values are taken as people type them. A failure is a LungateError.
 """
 
+from __future__ import annotations
+
 import secrets
 import uuid
 from collections import Counter

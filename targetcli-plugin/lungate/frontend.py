@@ -1,16 +1,18 @@
 """What the command line and the targetcli node share: running a command on what was typed."""
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Union
 
 from lungate.commands import EXPORT, Command, Context, Parameter, Reply
 from lungate.errors import LungateError, invalid
 from lungate.exports import Exports
 from lungate.peers import Site
 
-Typed = str | list[str] | bool | None
+Typed = Union[str, list[str], bool, None]
 
 
 def _value(parameter: Parameter, typed: Typed) -> Any:

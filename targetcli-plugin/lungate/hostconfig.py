@@ -1,5 +1,7 @@
 """What a host needs in order to use an export."""
 
+from __future__ import annotations
+
 import shlex
 from xml.etree import ElementTree
 
@@ -29,14 +31,14 @@ def portals(export: Export) -> dict[str, int]:
 def render(export: Export, format: str = "script", host: str | None = None) -> str:
     """`host` matters where hosts differ in their secrets or LUNs."""
     if format == "script":
-        return _script(export, _choose_host(export, host))
-    luns = _luns_of(export, _choose_host(export, host)) if host else list(export.luns)
+        return _script(export, choose_host(export, host))
+    luns = _luns_of(export, choose_host(export, host)) if host else list(export.luns)
     if format == "libvirt":
         return _libvirt(luns)
     return _multipath(export, luns, queue=format != "ovirt")
 
 
-def _choose_host(export: Export, name: str | None) -> Host:
+def choose_host(export: Export, name: str | None) -> Host:
     if name:
         if host := export.hosts.get(parse_host(name)) or export.hosts.get(ANY_HOST):
             return host
@@ -76,7 +78,7 @@ def _libvirt(luns: list[Lun]) -> str:
         ElementTree.SubElement(disk, "source", dev=device_path(lun))
         ElementTree.SubElement(disk, "target", dev=f"vd{letters}", bus="virtio")
         ElementTree.SubElement(disk, "blockio", logical_block_size=str(lun.block_size),
-                               physical_block_size="4096")
+                               physical_block_size=str(lun.block_size))
         ElementTree.indent(disk)
         disks.append(ElementTree.tostring(disk, encoding="unicode") + "\n")
     return "".join(disks)

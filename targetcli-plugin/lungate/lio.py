@@ -4,6 +4,8 @@ Each step compares first, so a run may be cut short anywhere and repeated, and o
 nothing to do disturbs nobody.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -194,8 +196,6 @@ class Lio:
                        lambda: find(name, gateway.tag))
             self._set(f"{group}/tg_pt_gp_id", gateway.tag)
             self._set(f"{group}/alua_access_type", 1, "Implicit")
-            # The handler reports the true states. The kernel must let every command through.
-            self._set(f"{group}/alua_access_state", 0)
             self._set(f"{group}/nonop_delay_msecs", 0)
             self._set(f"{group}/preferred", int(gateway.address == lun.preferred))
 

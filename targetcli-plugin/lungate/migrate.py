@@ -1,5 +1,7 @@
 """`import`: adopt a target of gluster-block, ceph-iscsi or a stock handler, as hosts know it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

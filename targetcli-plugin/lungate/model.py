@@ -1,5 +1,7 @@
 """What an export is. Values alone: nothing here touches a machine."""
 
+from __future__ import annotations
+
 import re
 import secrets
 import string

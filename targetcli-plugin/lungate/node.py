@@ -3,6 +3,8 @@
 Arguments and results are plain JSON values.
 """
 
+from __future__ import annotations
+
 import fcntl
 import hashlib
 import os
@@ -48,9 +50,13 @@ class Node:
 
     # The lock, which ends with the process at the latest
 
+    def run_folder(self) -> Path:
+        folder = self.root / "run/lungate"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
     def lock(self) -> None:
-        path = self.root / "run/lungate/lock"
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = self.run_folder() / "lock"
         file = path.open("w")
         deadline = time.monotonic() + LOCK_PATIENCE
         while time.monotonic() < deadline:
@@ -89,6 +95,10 @@ class Node:
         with self._locked():
             if self.store.texts([name]).get(name) != text:
                 self.store.write(name, text)
+
+    def remove(self, name: str) -> None:
+        with self._locked():
+            self.store.path(name).unlink(missing_ok=True)
 
     def offer(self, texts: dict[str, str]) -> None:
         """Takes the files that are newer than its own, which may have changed since it was read."""
@@ -173,10 +183,13 @@ class Node:
                options: list[str] | None = None) -> dict[str, Any]:
         return programs.volume_tool(command, *operands, options=tuple(options or ()))
 
+    def _intent(self, address: str) -> Path:
+        """It exists from before a volume is made here until an export names it."""
+        return self.state / "creating" / hashlib.sha256(address.encode()).hexdigest()
+
     def provide_volume(self, address: str, size: int | None) -> dict[str, Any]:
         """What `lungate-volume info` says of a volume, which is made if it is missing."""
-        # An unfinished volume is deleted only if this shows that it was ours to finish.
-        intent = self.state / "creating" / hashlib.sha256(address.encode()).hexdigest()
+        intent = self._intent(address)
         info = self.volume("info", [address])
         missing = info.get("error", {}).get("kind") == "not-found"
         if intent.exists() and (info.get("unfinished") or info.get("size") == _STUB_SIZE):
@@ -188,9 +201,19 @@ class Node:
             write_atomically(intent, address)
             programs.require_success(self.volume("create", [address], [f"--size={size}"]))
             info = self.volume("info", [address])
-        programs.require_success(info)
-        intent.unlink(missing_ok=True)
-        return info
+        return programs.require_success(info)
+
+    def note_exported(self, addresses: list[str]) -> None:
+        for address in addresses:
+            self._intent(address).unlink(missing_ok=True)
+
+    def discard_unexported(self, address: str) -> None:
+        """Deletes a volume only if it was made here, for an export that never came to be."""
+        if self._intent(address).exists():
+            report = self.volume("delete", [address])
+            if report.get("error", {}).get("kind") != "not-found":
+                programs.require_success(report)
+            self._intent(address).unlink()
 
     # Targets of the stock handlers
 

@@ -1,5 +1,7 @@
 """Moving LUNs between gateways: `drain` and `takeover`, for the gateway that they run on."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Reaching the Nodes of several gateways at once. One that cannot be reached is set aside."""
 
+from __future__ import annotations
+
 import json
 import subprocess
 import tempfile

@@ -3,6 +3,8 @@
 targetcli has no plugin interface, so its root node is replaced in this process alone.
 """
 
+from __future__ import annotations
+
 import inspect
 import runpy
 import shutil

@@ -1,5 +1,7 @@
 """What the gateways are doing, gathered into one picture."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,5 +1,7 @@
 """One machine's folder of export files."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,5 +1,7 @@
 """One change to one export: lock its gateways, find the newest file, and hand out the next."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -124,6 +126,7 @@ class Transaction:
         self.peers.call(author, "write", name=self.name, text=text)
         self.current = self.outcome.export = export
         self.peers.each("write", name=self.name, text=text)
+        self.peers.each("note_exported", addresses=[lun.volume for lun in export.luns])
         self._copies = dict.fromkeys(self.peers.links, export)
 
         concerned = self.peers.among(self._addresses)
@@ -134,6 +137,17 @@ class Transaction:
         self.outcome.behind |= {address: reason for address, reason in self.peers.lost.items()
                                 if address in export.addresses}
         return self.outcome
+
+    def require_none_behind(self) -> None:
+        if behind := self.peers.lost | self.outcome.behind:
+            raise LungateError("behind", "; ".join(
+                f"{address} is behind: {reason}" for address, reason in behind.items()))
+
+    def forget(self) -> None:
+        """Removes a finished deletion's tombstone, unless a gateway could revive the export."""
+        self.require_none_behind()
+        if self.current and self.current.deleted and not self.current.former_gateways:
+            self.peers.each("remove", name=self.name)
 
     def _next_generation(self, export: Export, author: str) -> Export:
         earlier = [export, *self.copies]

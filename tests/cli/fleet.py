@@ -96,7 +96,10 @@ class Fleet:
 
     def step(self) -> None:
         if next(self._steps) == self._fatal_step:
-            raise Interruption
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        raise Interruption
 
     def site(self, address: str) -> Site:
         def connect(peer: str) -> Link:

@@ -20,7 +20,7 @@ def commands(page):
 
 
 def test_every_command_parses():
-    for page in "exports.md", "migration.md", "troubleshooting.md":
+    for page in "exports.md", "migration.md", "troubleshooting.md", "kubernetes.md":
         assert commands(page)
         for words in commands(page):
             command, rest = cli._find(words)

@@ -51,7 +51,7 @@ def test_completion(fleet):
 
 def test_the_manual_has_every_command_option_and_status():
     manual = "".join((paths.SOURCE / "docs" / page).read_text() for page in (
-        "exports.md", "migration.md", "troubleshooting.md", "export-files.md"))
+        "exports.md", "migration.md", "troubleshooting.md", "export-files.md", "kubernetes.md"))
     for name, command in COMMANDS.items():
         assert f"lungate {name}" in manual
         for parameter in command.parameters:

@@ -37,7 +37,8 @@ def test_nobody_logs_in_until_allowed(rig):
     assert admits(HOST, own) and refuses(OTHER, anyone)
     assert not any(a.ask("apply")["changes"].values())
     a.lungate("delete guarded --purge")
-    rig.lab.run(listing)
+    demand = "/sys/kernel/config/target/iscsi/discovery_auth/enforce_discovery_auth"
+    assert b.guest.run(["cat", demand]).stdout == "0\n"
 
 
 def test_gateway_add_waits_for_reservations_to_go(rig):
