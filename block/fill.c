@@ -4,7 +4,9 @@
 
 #include <string.h>
 
-#define PIECES_AT_ONCE 4
+/* Pieces that are under way together share a flush. Those of a pattern each take a buffer. */
+#define PIECES_AT_ONCE 16
+#define PATTERN_PIECES_AT_ONCE 4
 #define PATTERN_PIECE LG_MIB
 
 struct piece {
@@ -89,16 +91,31 @@ static struct iovec repeat_pattern(const struct lg_fill_order *order)
     return (struct iovec){buffer, size};
 }
 
+/* Hosts often list one long range as many short ones. Returns how many are left. */
+static size_t join_ranges(struct lg_range *joined, const struct lg_range *ranges, size_t count)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (kept && lg_range_end(joined[kept - 1]) == ranges[i].offset)
+            joined[kept - 1].length += ranges[i].length;
+        else
+            joined[kept++] = ranges[i];
+    }
+    return kept;
+}
+
 void lg_fill(struct lg_disk *disk, const struct lg_fill_order *order)
 {
     struct fill *fill = lg_alloc(sizeof(*fill) + order->range_count * sizeof(struct lg_range));
 
     *fill = (struct fill){.disk = disk, .order = *order};
-    for (size_t i = 0; i < order->range_count; i++)
-        fill->ranges[i] = order->ranges[i];
+    fill->order.ranges = fill->ranges;
+    fill->order.range_count = join_ranges(fill->ranges, order->ranges, order->range_count);
     if (order->kind == LG_WRITE)
-        fill->repeated_pattern = repeat_pattern(order);
-    for (size_t i = 0; i < PIECES_AT_ONCE; i++) {
+        fill->repeated_pattern = repeat_pattern(&fill->order);
+    for (size_t i = 0; i < (order->kind == LG_WRITE ? PATTERN_PIECES_AT_ONCE : PIECES_AT_ONCE);
+         i++) {
         fill->pieces[i].fill = fill;
         send_next(&fill->pieces[i]);
     }

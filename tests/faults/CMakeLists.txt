@@ -3,9 +3,9 @@ set(chosen -m "not exhaustive")
 lungate_add_pytest(faults-ownership "test_ownership.py;${chosen}" LABELS faults slow)
 lungate_add_pytest(faults-failover "test_failover.py;${chosen}" LABELS faults slow)
 lungate_add_pytest(faults-offloads "test_offloads.py;${chosen}" LABELS faults slow)
+lungate_add_pytest(faults-multipath "test_multipath.py;${chosen}" LABELS faults guest)
 
 # The rest. -s prints the times that they measure.
-lungate_add_pytest(faults-multipath "test_multipath.py;${chosen}" LABELS faults exhaustive)
 foreach(module ownership failover failover_times offloads multipath three_gateways)
   lungate_add_pytest(faults-all-${module} "test_${module}.py;-m;exhaustive;-s"
                      LABELS faults exhaustive)

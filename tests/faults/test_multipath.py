@@ -86,6 +86,7 @@ def test_the_owners_daemon_hangs(site):
         site.wait_for_progress()
 
 
+@exhaustive
 def test_a_write_stuck_in_the_owners_socket_never_lands(site):
     (host,) = site.hosts
 

@@ -103,7 +103,8 @@ void gluster_set_abilities(struct gluster_volume *gluster)
         .can_borrow = true,
         .max_transfer = LG_MIB, /* larger buffers bypass libgfapi's pool */
         .discard_unit = 4 * LG_KIB,
-        .queue_depth = 64, /* what a brick admits from one client */
+        /* A brick admits 64 from one client, and as many again may be waiting for a flush. */
+        .queue_depth = 128,
         .merge_window = 2,
     };
     if (options.lacks_quorum)
