@@ -46,7 +46,7 @@ static void log_fault(struct lg_path *path, const struct lg_batch *batch, int re
 static void batch_ended(struct lg_transfers *transfers, struct lg_batch *batch, int result)
 {
     struct lg_path *path = lg_container_of(transfers, struct lg_path, transfers);
-    int64_t engine_time = transfers->host->now(transfers->host) - batch->start_time;
+    int64_t now = transfers->host->now(transfers->host), engine_time = now - batch->start_time;
 
     update_cache(path, batch, result);
     if (result == -ENOTCONN || result == -EBUSY) {
@@ -59,6 +59,8 @@ static void batch_ended(struct lg_transfers *transfers, struct lg_batch *batch, 
         }
         log_fault(path, batch, result);
     }
+    if (batch->kind == LG_WRITE && !result)
+        lg_anticipate(&path->anticipation, batch->range, batch->members.length, now, engine_time);
     for (struct lg_request *request; (request = lg_list_pop(&batch->members));) {
         lg_histogram_add(&path->stats.queue_time, batch->start_time - request->arrival_time);
         lg_histogram_add(&path->stats.engine_time, engine_time);
@@ -67,11 +69,23 @@ static void batch_ended(struct lg_transfers *transfers, struct lg_batch *batch, 
     lg_queue_retire(&path->queue, batch);
 }
 
+static enum lg_verdict examine_write(struct lg_path *path, const struct lg_batch *batch)
+{
+    int64_t end = lg_anticipation_end(&path->anticipation, batch->range, path->now);
+
+    if (!end)
+        return LG_SEND;
+    path->hold_end = MIN(path->hold_end, end);
+    return LG_HOLD;
+}
+
 /* Nothing older overlaps the batch any more, so the cache is exactly what it should read. */
 static enum lg_verdict examine_batch(void *context, struct lg_batch *batch)
 {
     struct lg_path *path = context;
 
+    if (batch->kind == LG_WRITE)
+        return examine_write(path, batch);
     if (batch->kind != LG_READ || !serves_from_cache(path) ||
         ((struct lg_request *)batch->members.head->data)->force)
         return LG_SEND;
@@ -138,6 +152,8 @@ static void add(struct lg_path *path, struct lg_request *request)
     lg_limit_charge(&path->operations, 1, path->now);
     if (lg_kind_moves_data(request->kind))
         lg_limit_charge(&path->bytes, request->range.length, path->now);
+    if (request->kind == LG_WRITE)
+        lg_anticipation_note_write(&path->anticipation, request->range, path->now);
 
     if (request->kind == LG_FLUSH ? !needs_flushes(path) : !request->range.length)
         lg_request_finish(&path->finished, request, 0);
@@ -163,8 +179,11 @@ int64_t lg_path_advance(struct lg_path *path, struct lg_volume *volume)
         }
         add(path, lg_list_pop(&path->waiting));
     }
+    path->queue.changed |= path->now >= path->hold_end;
+    if (path->queue.changed)
+        path->hold_end = LG_NEVER;
     lg_queue_start(&path->queue, examine_batch, start_batch, path);
-    return wake;
+    return MIN(wake, path->hold_end);
 }
 
 void lg_path_init(struct lg_path *path, struct lg_host *host, const struct lg_address *address,
@@ -173,6 +192,7 @@ void lg_path_init(struct lg_path *path, struct lg_host *host, const struct lg_ad
     *path = (struct lg_path){
         .operations.rate = address->iops,
         .bytes.rate = address->bandwidth,
+        .hold_end = LG_NEVER,
         .reads_ahead = address->readahead,
         .readahead = {.host = host, .cache = &path->cache, .queue = &path->queue},
         .transfers = {.host = host, .write_back = address->write_back, .ended = batch_ended},

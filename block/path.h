@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "block/anticipation.h"
 #include "block/limit.h"
 #include "block/readahead.h"
 #include "block/stats.h"
@@ -24,6 +25,8 @@ struct lg_path {
 
     struct lg_limit operations, bytes;
     struct lg_queue queue;
+    struct lg_anticipation anticipation;
+    int64_t hold_end; /* the earliest of the batches that are held for it; LG_NEVER if none is */
     struct lg_cache cache;
     bool reads_ahead;
     struct lg_readahead readahead;

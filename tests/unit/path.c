@@ -191,6 +191,38 @@ static void a_flush_reports_a_loss_that_another_sync_heard_of(void **state G_GNU
     assert_int_equal(flush->result, -EIO);
 }
 
+/* Blocks 0 to 3 go as one write, which takes 4 ms. */
+static void write_a_stream(void)
+{
+    start_with(LG_SYNC_ALWAYS, "");
+    for (unsigned block = 0; block < 4; block++)
+        queue_block(LG_WRITE, block, 1);
+    virtual_host_settle(&host);
+    virtual_host_pass(&host, 4 * LG_MILLISECOND);
+    finish(0);
+}
+
+static void a_streams_next_writes_wait_for_each_other(void **state G_GNUC_UNUSED)
+{
+    write_a_stream();
+    for (unsigned block = 4; block < 8; block++) {
+        assert_int_equal(fake.held->len, 0);
+        send_block(LG_WRITE, block, 1);
+    }
+    assert_int_equal(fake_op(0)->range.length, 4 * BLOCK);
+}
+
+static void they_wait_only_briefly_and_hold_up_no_other(void **state G_GNUC_UNUSED)
+{
+    write_a_stream();
+    send_block(LG_WRITE, 4, 1);
+    send_block(LG_WRITE, 1000, 1);
+    assert_int_equal(fake.held->len, 1);
+    assert_int_equal(lg_disk_run(host.disk), host.now + LG_MILLISECOND);
+    virtual_host_pass(&host, LG_MILLISECOND);
+    assert_int_equal(fake_op(1)->range.offset, 4 * BLOCK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +233,8 @@ int main(void)
         cmocka_unit_test_teardown(interleaved_and_reordered_streams_are_read_ahead, stop),
         cmocka_unit_test_teardown(random_reads_are_not_read_ahead, stop),
         cmocka_unit_test_teardown(read_ahead_does_not_bring_back_overwritten_data, stop),
+        cmocka_unit_test_teardown(a_streams_next_writes_wait_for_each_other, stop),
+        cmocka_unit_test_teardown(they_wait_only_briefly_and_hold_up_no_other, stop),
         cmocka_unit_test_teardown(a_limit_on_operations_allows_one_seconds_burst, stop),
         cmocka_unit_test_teardown(a_limit_on_bandwidth_counts_bytes, stop),
         cmocka_unit_test_teardown(with_durability_flush_only_fua_and_flushes_sync, stop),
