@@ -52,24 +52,27 @@ class Ring:
     def sample(self, contender: Contender, load: Load, seconds: float, ramp: float,
                warm: bool = False) -> Sample:
         rig = self._daemons[contender.handler, contender.tcmalloc]
-        lun = self._add_lun(contender)
+        known = list(rig.luns)
         try:
+            lun = self._add_lun(contender)
             if warm:
                 lun.run(Load("read", _WARMING_READ, iodepth=8, size=load.size))
             sample = lun.run(load, seconds, ramp=ramp)
-        except LabError:
-            if _STOCK_CRASH not in rig.log():
+            rig.remove_lun(lun)
+            return sample
+        except (LabError, TimeoutError) as error:
+            hung = isinstance(error, TimeoutError) and contender.handler != "lungate"
+            if not hung and _STOCK_CRASH not in rig.log():
                 raise
-            print(f"  {contender.handler} crashed the daemon; taking the sample again",
-                  file=sys.stderr)
-            rig.kill()
-            rig.luns.remove(lun)
+        print(f"  the daemon crashed or hung under {contender.handler}; taking the sample again",
+              file=sys.stderr)
+        rig.kill()
+        for lun in rig.luns[len(known):]:
             lun.close()
-            rig.daemon.clear_log()
-            rig.start()
-            return self.sample(contender, load, seconds, ramp, warm)
-        rig.remove_lun(lun)
-        return sample
+        rig.luns = known
+        rig.daemon.clear_log()
+        rig.start()
+        return self.sample(contender, load, seconds, ramp, warm)
 
     def _add_lun(self, contender: Contender) -> Lun:
         return self._daemons[contender.handler, contender.tcmalloc].add_lun(
