@@ -389,6 +389,8 @@ int64_t lg_disk_run(struct lg_disk *disk)
     path->now = disk->host->now(disk->host);
     if (path->now - OVERSLEEP > disk->wake_time)
         lg_tenure_wake(&disk->tenure, path->now);
+    else if (path->now > disk->wake_time)
+        lg_tenure_note_delay(&disk->tenure, disk->wake_time, path->now);
     if (path->now >= disk->next_tick)
         tick(disk);
     follow_claim(disk);
@@ -405,7 +407,8 @@ int64_t lg_disk_run(struct lg_disk *disk)
     int64_t session_wake = run_session(disk);
 
     bool busy = disk->arrivals.length || disk->refused.length || !lg_path_is_empty(path) ||
-                disk->session.job_running || disk->stalled || role_of(disk) == LG_ROLE_CLAIMING;
+                disk->session.job_running || disk->stalled || role_of(disk) == LG_ROLE_CLAIMING ||
+                path->now < disk->tenure.not_before;
 
     disk->wake_time = MIN(MIN(wake, session_wake), busy ? disk->next_tick : LG_NEVER);
     return disk->wake_time;

@@ -1,7 +1,7 @@
 # lungate_add_pytest(NAME FILE_OR_FOLDER [LABELS LABEL...])
 #
-# Label a test `guest` if it boots one, and also `sanitize` if CI should repeat it in the sanitized
-# build. Tests without `guest` always run in both.
+# Label a test `guest` if it boots one, `slow` if it takes long without, and also `sanitize` if CI
+# should repeat it in the sanitized build. Tests with neither of the first two always run in both.
 function(lungate_add_pytest name path)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" LABELS)
   add_test(NAME ${name} COMMAND ${LUNGATE_PYTHON} -B -m pytest ${path}
@@ -11,6 +11,10 @@ function(lungate_add_pytest name path)
     ENVIRONMENT "LUNGATE_BUILD=${PROJECT_BINARY_DIR}"
     FAIL_REGULAR_EXPRESSION "[0-9]+ skipped"
     TIMEOUT 1800)
+  # An emulated machine needs the CPU, where most other tests spend their time waiting.
+  if("guest" IN_LIST arg_LABELS OR "exhaustive" IN_LIST arg_LABELS)
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
 endfunction()
 
 add_subdirectory(unit)

@@ -236,7 +236,8 @@ static int become_holder(struct round *round)
     };
 
     claim->inherited = claim->record.held || (claim->record.generation && !is_ours(round));
-    if (!claim->record.held && !record.fenced)
+    /* Nothing can stand in for a record that is damaged, and so names nobody. */
+    if (!record.fenced && (!claim->record.held || *claim->record.owner.name))
         result = lg_write_intent(round->volume, &record, round->error)
                      ?: prove_holding(round, record.generation);
     result = result ?: write_record(round, &record);

@@ -145,10 +145,10 @@ int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GErr
     struct lg_owner_record intent;
     int result = read_owner(volume, "owner", record, error);
 
-    if (result || record->held || volume->abilities.fenced)
+    if (result || volume->abilities.fenced)
         return result;
     result = read_owner(volume, "intent", &intent, error);
-    if (!result && intent.generation == record->generation + 1)
+    if (!result && intent.generation > record->generation)
         *record = intent;
     return result;
 }

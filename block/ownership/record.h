@@ -57,9 +57,8 @@ struct lg_request_record {
 int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error);
 int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
 /*
- * Without a fence, a write of the owner's record could land late, over the next owner's. So a
- * vacant LUN is first claimed in a record apart, which lg_read_owner() gives while the vacancy
- * lasts.
+ * Without a fence, a write of the owner's record could land late, over the next owner's. So the LUN
+ * is first claimed in a record apart, which lg_read_owner() gives until the other has caught up.
  */
 int lg_write_intent(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
 /* A request that cannot be understood counts as none. */

@@ -231,6 +231,12 @@ void lg_tenure_wake(struct lg_tenure *tenure, int64_t now)
     tenure->not_before = MAX(tenure->not_before, now + SOCKET_WAIT);
 }
 
+void lg_tenure_note_delay(struct lg_tenure *tenure, int64_t since, int64_t now)
+{
+    if (since < tenure->not_before)
+        tenure->not_before += now - since;
+}
+
 void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, uint64_t generation, int64_t now)
 {
     if (tenure->state == LG_TENURE_OWNER)

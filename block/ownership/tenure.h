@@ -71,6 +71,8 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
 
 /* The process has just started, or has been frozen. */
 void lg_tenure_wake(struct lg_tenure *tenure, int64_t now);
+/* It has run late. That may have been a short freeze, in which no socket was emptied. */
+void lg_tenure_note_delay(struct lg_tenure *tenure, int64_t since, int64_t now);
 
 /* An operator asks for the LUN, whose record was last seen at that generation. */
 void lg_tenure_demand(struct lg_tenure *tenure, bool confirmed, uint64_t generation, int64_t now);

@@ -1,6 +1,5 @@
 """A Kubernetes control plane: etcd, the API server with RBAC on, and the controller manager."""
 
-import base64
 import json
 import secrets
 from pathlib import Path
@@ -32,7 +31,7 @@ class ControlPlane:
                        "-keyout", self._key, "-out", self._certificate])
         token = secrets.token_hex()
         self._tokens.write_text(f"{token},admin,admin,system:masters\n")
-        self.admin = self._kubeconfig("admin", token)
+        self.admin = self._kubeconfig(token)
         self._lab.spawn([PROGRAMS / "etcd", "--data-dir", self._folder / "etcd"])
         self.start_api()
         self._lab.spawn([
@@ -73,20 +72,12 @@ class ControlPlane:
         items = json.loads(self.kubectl("get", kind, "--output=json", *options).stdout)["items"]
         return {item["metadata"]["name"]: item for item in items}
 
-    def admit_provisioner(self) -> Path:
-        """Applies the shipped rules, and returns a kubeconfig that has only those."""
-        self.kubectl("apply", "--filename", paths.SOURCE / "rpm/kubernetes/rbac.yaml")
-        token = wait_for("the account's token", interval=1, probe=lambda: self.kubectl(
-            "--namespace=lungate", "get", "secret/provisioner-token",
-            "--output=jsonpath={.data.token}").stdout)
-        return self._kubeconfig("provisioner", base64.b64decode(token).decode())
-
-    def _kubeconfig(self, user: str, token: str) -> Path:
-        path = self._folder / f"{user}.kubeconfig"
+    def _kubeconfig(self, token: str) -> Path:
+        path = self._folder / "kubeconfig"
         path.write_text(json.dumps({
             "apiVersion": "v1", "kind": "Config", "current-context": "lab",
             "clusters": [{"name": "lab", "cluster": {
                 "server": _URL, "certificate-authority": str(self._certificate)}}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}]}))
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}]}))
         return path

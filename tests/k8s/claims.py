@@ -9,6 +9,12 @@ from lab.control_plane import ControlPlane
 from lab.machine import wait_for
 
 
+def from_the_manual(word: str) -> str:
+    """The first example that has it."""
+    examples = (paths.SOURCE / "docs/kubernetes.md").read_text().split("```")[1::2]
+    return next(example for example in examples if word in example)
+
+
 def storage_class(name: str, policy: str = "Delete", **parameters: str) -> Any:
     """The shipped one, edited."""
     shipped = yaml.safe_load((paths.SOURCE / "rpm/kubernetes/storageclass.yaml").read_text())

@@ -28,18 +28,19 @@ def pod(node_name):
                         "volumeMounts": [{"name": "data", "mountPath": "/data"}]}]}}
 
 
-def test_a_pod_writes_across_a_gateways_failure(lab, plane):
+def test_a_pod_writes_across_a_gateways_failure(lab, plane, kubeconfig):
     with Rig(lab, ["lungate"]) as rig:
         rig.start()
         a, b, host, store = rig.a, rig.b, rig.host.guest, rig.stores["gluster"]
         store.create("sample", 1 << 20)
         VolumeTool(lab).follow_advice(store.address("sample"))
         # The first gateway is the preferred one, and the provisioner is on the other.
-        b.guest.spawn(["lungate", "k8s", "provisioner", "--kubeconfig", plane.admit_provisioner()])
+        b.guest.spawn(["lungate", "k8s", "provisioner", "--kubeconfig", kubeconfig])
         plane.apply(claims.storage_class("lungate", volume=store.address("{name}.img"),
                                          gateways=f"{a.address}, {b.address}", chap="mutual"),
                     claims.claim("data", "lungate", "64Mi"))
-        rig.host.override({"no_path_retry": "queue"})
+        host.shell('mkdir -p "$1"; echo "$2" >"$1/lungate.conf"; multipathd reconfigure',
+                   "/etc/multipath/conf.d", claims.from_the_manual("find_multipaths"))
         node.join(host, plane)
         name = claims.wait_until_bound(plane, "data")
         plane.apply(pod(host.name))
@@ -60,6 +61,9 @@ def test_a_pod_writes_across_a_gateways_failure(lab, plane):
         flows()
         assert [path.usable for path in rig.host.paths().values()] == [True, True]
         assert b.ask(f"status {name}")["exports"][0]["luns"][0]["owner"] == a.address
+        wwid = b.ask(f"resize {name} --size 128M")["export"]["luns"][0]["wwid"]
+        host.shell(claims.from_the_manual("resize2fs").replace("WWID", wwid))
+        assert int(host.run(["df", "--output=size", "-BM", folder]).stdout.split()[1][:-1]) > 100
         a.power_off()
         flows()
         assert a.power_on().returncode == 0

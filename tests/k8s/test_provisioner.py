@@ -16,11 +16,6 @@ from lab.machine import PATH, wait_for
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="module")
-def kubeconfig(plane):
-    return plane.admit_provisioner()
-
-
 @pytest.fixture
 def start(lab, fleet, kubeconfig):
     started = []

@@ -6,3 +6,4 @@ add_test(NAME sheepdog-wire COMMAND test_sheepdog_wire)
 
 lungate_add_pytest(sheepdog-cluster test_sheepdog_cluster.py LABELS slow sanitize)
 lungate_add_pytest(sheepdog-races test_sheepdog_races.py LABELS slow sanitize)
+set_tests_properties(sheepdog-races PROPERTIES RUN_SERIAL ON)

@@ -318,8 +318,14 @@ void gateway_set(struct gateway *gateway, enum condition condition, bool value)
         lose_commands(&gateway->socket);
         lose_commands(&gateway->ring);
     }
-    if (condition == MACHINE_FROZEN && !value) {
-        gateway->socket_empty_time = true_time + between(0, SOCKET_DELAY);
+    /* The time that a machine has run since an earlier freeze counts towards emptying its sockets.
+     */
+    if (condition == MACHINE_FROZEN && value) {
+        gateway->socket_time_left = gateway->socket.length
+                                        ? MAX(gateway->socket_empty_time - true_time, 0)
+                                        : between(0, SOCKET_DELAY);
+    } else if (condition == MACHINE_FROZEN) {
+        gateway->socket_empty_time = true_time + gateway->socket_time_left;
         schedule(&gateway->read_socket, between(0, gateway->socket_empty_time - true_time));
     }
     follow_conditions(gateway);

@@ -47,6 +47,7 @@ struct gateway {
     unsigned boots;
     GQueue socket, ring;
     int64_t socket_empty_time;
+    int64_t socket_time_left; /* while the machine is frozen */
     struct event read_socket, start;
 };
 

@@ -180,6 +180,27 @@ static void late_claim_without_a_fence(void)
     write_through(0, NULL);
 }
 
+/* The operator was right that the owner was dead, but it is back before the claim has landed. */
+static void late_takeover_without_a_fence(void)
+{
+    setup.abilities.fenced = false;
+    start();
+    gateway_set(a, CRASHED, true);
+    store_note_gone(a->index);
+    take_over(b, true);
+    await_step(b, "lock", SERVED);
+    /* It reads the owner's record and the intent, and would then write. */
+    await_step(b, "get_record", SERVED);
+    await_step(b, "get_record", SERVED);
+    gateway_set(b, MACHINE_FROZEN, true);
+    gateway_reset_connection(b);
+    gateway_set(a, CRASHED, false);
+    await_owner(a);
+    gateway_set(b, MACHINE_FROZEN, false);
+    run_for(20 * SECOND);
+    write_through(0, NULL);
+}
+
 static void confirmation_outlived_by_its_owner(void)
 {
     setup.abilities.fenced = false;
@@ -266,6 +287,7 @@ static const struct scenario {
     SCENARIO(cached_read_just_after_losing_the_lock),
     SCENARIO(freeze_just_after_taking_the_lock),
     SCENARIO(late_claim_without_a_fence),
+    SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
     SCENARIO(failback_past_a_third_gateway),
     SCENARIO(death_just_after_a_move),
