@@ -35,4 +35,4 @@ def bound(plane: ControlPlane) -> dict[str, str]:
 
 
 def wait_until_bound(plane: ControlPlane, name: str) -> str:
-    return wait_for(f"{name} to be bound", lambda: bound(plane).get(name), interval=0.5)
+    return wait_for(f"{name} to be bound", lambda: bound(plane).get(name), 400, interval=1)

@@ -36,7 +36,7 @@ def test_a_pod_writes_across_a_gateways_failure(lab, plane, kubeconfig):
         VolumeTool(lab).follow_advice(store.address("sample"))
         # The first gateway is the preferred one, and the provisioner is on the other.
         b.guest.spawn(["lungate", "k8s", "provisioner", "--kubeconfig", kubeconfig])
-        plane.apply(claims.storage_class("lungate", volume=store.address("{name}.img"),
+        plane.apply(claims.storage_class("lungate", volume=store.address("") + "{name}.img",
                                          gateways=f"{a.address}, {b.address}", chap="mutual"),
                     claims.claim("data", "lungate", "64Mi"))
         host.shell('mkdir -p "$1"; echo "$2" >"$1/lungate.conf"; multipathd reconfigure',

@@ -67,9 +67,9 @@ def test_a_reboot_and_a_save_with_the_cluster_down(rig):
     a, volume = rig.a, rig.stores["gluster"].volume
     export = steps.create(rig, "patient", f"--allow {HOST}", [a])
     steps.wait_until_well(a, "patient")
-    rig.stores.gluster.kill_glusterd()
     for index in range(len(volume.bricks)):
         volume.kill_brick(index)
+    rig.stores.gluster.kill_glusterd()
     a.power_off()
     assert a.power_on().returncode == 0
     assert a.ask("status patient")["exports"][0]["health"] == "down"
