@@ -28,8 +28,8 @@ struct lg_batch {
     struct lg_transfers *transfers;
     struct lg_op op;
     void *buffer;
-    bool borrowed; /* the buffer is its one member's own, on loan */
     uint64_t progress;
+    bool borrowed; /* the buffer is its one member's own, on loan */
     bool must_sync;
     unsigned sync_bit;
     unsigned rivals;
