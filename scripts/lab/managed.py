@@ -92,12 +92,13 @@ class ManagedGateway:
 
     def _start_services(self) -> None:
         self.is_on = True
-        # Empty folders hide the host's own ssh settings and keys from the guest.
+        # The host's own ssh settings, keys and login script are hidden from the guest.
         self.guest.shell("""
             echo "$1" >/etc/machine-id
             mkdir -p /run/sshd
             mount -t tmpfs tmpfs /etc/ssh
             [[ ! -d /root/.ssh ]] || mount -t tmpfs tmpfs /root/.ssh
+            : >/root/.bashrc
             for folder in /etc/lungate /var/lib/lungate /etc/rtslib-fb-target; do
                 mkdir -p "$folder" "$2$folder"
                 mount --bind "$2$folder" "$folder"

@@ -16,7 +16,7 @@ from lab.namespace import Lab
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, epilog=(
-        "Other benchmarks: scripts/bench copy, feel, ownership, scale. Each has its own --help."))
+        "Other benchmarks: scripts/bench copy, ownership, scale. Each has its own --help."))
     add = parser.add_argument
     add("--rig", nargs="+", choices=rigs.NAMES, default=rigs.NAMES, help="default: both")
     add("--engine", nargs="+", choices=engines.NAMES, default=["gluster"], help="default: gluster")
