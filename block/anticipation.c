@@ -25,28 +25,32 @@ void lg_anticipate(struct lg_anticipation *anticipation, struct lg_range range, 
     };
 }
 
-static bool awaits(const struct lg_anticipated *stream, struct lg_range range, int64_t now)
+/* The stream that is waiting for a write to this range; NULL if none is. */
+static struct lg_anticipated *find_stream(struct lg_anticipation *anticipation,
+                                          struct lg_range range, int64_t now)
 {
-    return stream->missing && now < stream->deadline && lg_ranges_overlap(stream->reach, range);
+    for (unsigned i = 0; i < LG_ANTICIPATED_STREAMS; i++) {
+        struct lg_anticipated *stream = &anticipation->streams[i];
+
+        if (stream->missing && now < stream->deadline && lg_ranges_overlap(stream->reach, range))
+            return stream;
+    }
+    return NULL;
 }
 
 void lg_anticipation_note_write(struct lg_anticipation *anticipation, struct lg_range range,
                                 int64_t now)
 {
-    for (unsigned i = 0; i < LG_ANTICIPATED_STREAMS; i++) {
-        if (awaits(&anticipation->streams[i], range, now)) {
-            anticipation->streams[i].missing--;
-            return;
-        }
-    }
+    struct lg_anticipated *stream = find_stream(anticipation, range, now);
+
+    if (stream)
+        stream->missing--;
 }
 
-int64_t lg_anticipation_end(const struct lg_anticipation *anticipation, struct lg_range range,
+int64_t lg_anticipation_end(struct lg_anticipation *anticipation, struct lg_range range,
                             int64_t now)
 {
-    for (unsigned i = 0; i < LG_ANTICIPATED_STREAMS && range.length <= LARGE_ENOUGH; i++) {
-        if (awaits(&anticipation->streams[i], range, now))
-            return anticipation->streams[i].deadline;
-    }
-    return 0;
+    const struct lg_anticipated *stream = find_stream(anticipation, range, now);
+
+    return stream && range.length <= LARGE_ENOUGH ? stream->deadline : 0;
 }

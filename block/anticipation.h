@@ -25,5 +25,5 @@ void lg_anticipate(struct lg_anticipation *anticipation, struct lg_range range, 
 void lg_anticipation_note_write(struct lg_anticipation *anticipation, struct lg_range range,
                                 int64_t now);
 /* Until when writes to this range should wait for more; 0 if they should not. */
-int64_t lg_anticipation_end(const struct lg_anticipation *anticipation, struct lg_range range,
+int64_t lg_anticipation_end(struct lg_anticipation *anticipation, struct lg_range range,
                             int64_t now);

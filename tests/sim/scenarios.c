@@ -180,14 +180,19 @@ static void late_claim_without_a_fence(void)
     write_through(0, NULL);
 }
 
-/* The operator was right that the owner was dead, but it is back before the claim has landed. */
-static void late_takeover_without_a_fence(void)
+static void confirm_takeover_from_a_crashed_owner(void)
 {
     setup.abilities.fenced = false;
     start();
     gateway_set(a, CRASHED, true);
     store_note_gone(a->index);
     take_over(b, true);
+}
+
+/* The operator was right that the owner was dead, but it is back before the claim has landed. */
+static void late_takeover_without_a_fence(void)
+{
+    confirm_takeover_from_a_crashed_owner();
     await_step(b, "lock", SERVED);
     /* It reads the owner's record and the intent, and would then write. */
     await_step(b, "get_record", SERVED);
@@ -203,11 +208,7 @@ static void late_takeover_without_a_fence(void)
 
 static void confirmation_outlived_by_its_owner(void)
 {
-    setup.abilities.fenced = false;
-    start();
-    gateway_set(a, CRASHED, true);
-    store_note_gone(a->index);
-    take_over(b, true);
+    confirm_takeover_from_a_crashed_owner();
     gateway_set(b, CUT_FROM_STORE, true);
     gateway_set(a, CRASHED, false);
     await_owner(a);
