@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -199,9 +200,25 @@ class GlusterVolume:
         finally:
             self.lab.run(["kill", "-CONT", *pids])
 
-    def heal_backlog(self) -> int | None:
+    def _heal_backlog(self) -> int | None:
         """How many entries await healing, or None while a brick cannot be asked."""
         info = ElementTree.fromstring(
             self.cluster.gluster("volume", "heal", self.name, "info", "--xml"))
         counts = [count.text or "" for count in info.iter("numberOfEntries")]
         return sum(map(int, counts)) if counts and all(map(str.isdigit, counts)) else None
+
+    def wait_for_heal(self) -> None:
+        """Waits until the backlog stays empty.
+
+        One look proves nothing. A client marks the bricks that missed its writes only as it drops
+        its eager lock, a second after the last, and may refill what the healer has just emptied.
+        """
+        def stays_empty() -> bool:
+            end = time.monotonic() + 6
+            while self._heal_backlog() == 0:
+                if time.monotonic() > end:
+                    return True
+                time.sleep(1)
+            return False
+
+        wait_for("the heal backlog to drain", stays_empty)

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from lab.ceph import OSDS
-from lab.gluster import GlusterVolume
 from lab.machine import wait_for
 from lab.ring_gateways import RingPath
 from lab.stores import GlusterStore, RbdStore
@@ -18,19 +17,6 @@ UNFENCED = ["gluster-sharded", "sheepdog"]
 
 BLOCK = 4096
 X, Y, Z = (letter * BLOCK for letter in (b"X", b"Y", b"Z"))
-
-
-def wait_for_heal(volume: GlusterVolume) -> None:
-    """The backlog must stay empty: one that the healer empties and a gateway refills is not."""
-    def stays_empty() -> bool:
-        end = time.monotonic() + 6
-        while volume.heal_backlog() == 0:
-            if time.monotonic() > end:
-                return True
-            time.sleep(1)
-        return False
-
-    wait_for("the heal backlog to drain", stays_empty)
 
 
 def restart_servers_in_turn(store: GlusterStore | RbdStore) -> Iterator[None]:
@@ -46,11 +32,11 @@ def restart_servers_in_turn(store: GlusterStore | RbdStore) -> Iterator[None]:
         store.volume.kill_brick(index)
         yield
         store.volume.start_bricks()
-        wait_for_heal(store.volume)
+        store.volume.wait_for_heal()
         yield
     store.volume.replace_brick(1)
     yield
-    wait_for_heal(store.volume)
+    store.volume.wait_for_heal()
     yield
 
 

@@ -4,8 +4,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from cases import (FENCED, UNFENCED, Writer, X, Y, Z, quorum_lost, restart_servers_in_turn,
-                   wait_for_heal)
+from cases import FENCED, UNFENCED, Writer, X, Y, Z, quorum_lost, restart_servers_in_turn
 from marks import on
 
 from lab import scsi
@@ -162,7 +161,7 @@ def test_both_gateways_report_a_lost_quorum_once_and_recover(share, store, name)
             time.sleep(10)
         writer.wait_for_progress()
         if isinstance(store, GlusterStore):
-            wait_for_heal(store.volume)
+            store.volume.wait_for_heal()
     assert b.read(0, 2048, queue=True) == writer.model
     assert_stored(store, name, writer.model)
     # Hundreds of commands failed. One outage can show itself in a few ways.

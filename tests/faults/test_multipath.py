@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from cases import FENCED, X, Y, quorum_lost, restart_servers_in_turn, wait_for_heal
+from cases import FENCED, X, Y, quorum_lost, restart_servers_in_turn
 from marks import exhaustive
 from site_under_load import SIZE, Site
 
@@ -130,7 +130,7 @@ def test_quorum_is_lost_for_a_minute(site, store, name):
             time.sleep(60)
         site.wait_for_progress()
         if isinstance(store, GlusterStore):
-            wait_for_heal(store.volume)
+            store.volume.wait_for_heal()
     site.hosts[0].override({})
     assert len({image.read_bytes() for image in store.replicas(name)}) == 1
 

@@ -64,7 +64,7 @@ def test_killed_brick_falls_behind_and_heals(lab, gluster):
     assert lab.run(compare, check=False).returncode == 1
 
     volume.start_bricks()
-    wait_for("the heal", lambda: volume.heal_backlog() == 0)
+    volume.wait_for_heal()
     lab.run(compare)
     assert not os.path.exists("/var/lib/glusterd/vols/healing")
 
