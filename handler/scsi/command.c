@@ -163,13 +163,24 @@ bool accept_transfer_flags(struct scsi_command *command)
     return true;
 }
 
-bool transfer_range(struct scsi_command *command, struct lg_range *range)
+bool named_range(struct scsi_command *command, struct lg_range *range)
 {
     if (!accept_transfer_flags(command) ||
         !blocks_to_bytes(command, cdb_blocks(command->cdb), range))
         return false;
+    if (range->length > command->unit->max_transfer) {
+        answer_bad_field(command, cdb_length_byte(command->cdb));
+        return false;
+    }
+    return true;
+}
+
+bool data_out_range(struct scsi_command *command, struct lg_range *range)
+{
+    if (!named_range(command, range))
+        return false;
     /* The kernel does not compare the CDB's length with the transport's. */
-    if (range->length > command->unit->max_transfer || range->length > command->data_length) {
+    if (range->length > command->data_length) {
         answer_bad_field(command, cdb_length_byte(command->cdb));
         return false;
     }

@@ -92,7 +92,9 @@ bool blocks_to_bytes(struct scsi_command *command, struct lg_range blocks, struc
 /* Takes note of FUA. If the CDB asks for protection information, answers and returns false. */
 bool accept_transfer_flags(struct scsi_command *command);
 /* Both of those, for a command that moves its blocks through the buffer. */
-bool transfer_range(struct scsi_command *command, struct lg_range *range);
+bool named_range(struct scsi_command *command, struct lg_range *range);
+/* The same, and the host must have sent all of the blocks. */
+bool data_out_range(struct scsi_command *command, struct lg_range *range);
 /* If the list is empty, shorter than its header or not all there, answers and returns false. */
 bool has_parameter_list(struct scsi_command *command, size_t length, size_t header);
 

@@ -5,8 +5,10 @@ void scsi_read(struct scsi_command *command)
 {
     struct lg_range range;
 
-    if (!transfer_range(command, &range))
+    if (!named_range(command, &range))
         return;
+    /* A host that offers a short buffer gets what fits, as from LIO's own backstores. */
+    range.length = MIN(range.length, command->data_length);
     if (!range.length)
         lg_vector_zero(command->data, 0, command->data_length);
     command->reply_length = range.length;
@@ -17,7 +19,7 @@ void scsi_write(struct scsi_command *command)
 {
     struct lg_range range;
 
-    if (transfer_range(command, &range))
+    if (data_out_range(command, &range))
         submit_request(command, LG_WRITE, range, NULL);
 }
 

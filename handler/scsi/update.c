@@ -60,6 +60,6 @@ void scsi_orwrite(struct scsi_command *command)
     struct lg_range range;
 
     command->request.modify = merge_bits;
-    if (transfer_range(command, &range))
+    if (data_out_range(command, &range))
         submit_request(command, LG_UPDATE, range, NULL);
 }

@@ -98,7 +98,7 @@ void scsi_verify(struct scsi_command *command)
     if (comparison == RESERVED_COMPARISON) {
         answer_bad_field(command, 1);
     } else if (comparison == WITH_DATA) {
-        if (transfer_range(command, &range))
+        if (data_out_range(command, &range))
             start_reading(command, range, comparison, true);
     } else if (accept_transfer_flags(command) &&
                blocks_to_bytes(command, cdb_blocks(command->cdb), &range)) {
@@ -129,7 +129,7 @@ void scsi_write_and_verify(struct scsi_command *command)
 
     if (comparison_of(command) > WITH_DATA) {
         answer_bad_field(command, 1);
-    } else if (transfer_range(command, &range)) {
+    } else if (data_out_range(command, &range)) {
         command->request.force = true;
         submit_request(command, LG_WRITE, range, written);
     }

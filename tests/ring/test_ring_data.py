@@ -83,6 +83,15 @@ def test_ranges_past_the_end_are_refused_whole(serve):
     assert lun.read(BLOCKS - 1, 1) == lun.read(0, 1) == bytes(512)
 
 
+@pytest.mark.parametrize("buffer", [1, 512, 3000])
+def test_a_short_buffer_gets_what_fits_and_writes_nothing(serve, buffer):
+    lun, data = serve(MIB), random.Random(1).randbytes(4096)
+    lun.write(8, data)
+    assert lun.command(scsi.write(8, 8), bytes(buffer)).sense == scsi.INVALID_FIELD_IN_CDB
+    assert lun.command(scsi.read(8, 8), data_in=buffer).check() == data[:buffer]
+    assert lun.read(8, 8) == data
+
+
 def test_unmap_zeroes_exactly_its_ranges(serve):
     lun = serve(SIZE)
     disk, ranges = fill(lun), [(1, 1), (13, 700), (1024, 512)]

@@ -11,8 +11,8 @@ exhaustive = pytest.mark.exhaustive
 
 LUNS = 6
 # These write a block from a buffer of 512 bytes, whatever the block size. LIO refuses that too.
-WRONG_WITH_LARGE_BLOCKS = {f"ProutReserve.Access{kind}"
-                           for kind in ("EA", "WE", "EARO", "WERO", "EAAR", "WEAR")}
+WRONG_WITH_LARGE_BLOCKS = {"Write10.Async", *(
+    f"ProutReserve.Access{kind}" for kind in ("EA", "WE", "EARO", "WERO", "EAAR", "WEAR"))}
 REASONS_TO_SKIP = "|".join([
     "WRITEATOMIC16 is not implemented", "allow-sanitize", "not removable", "Multipath unavailable",
     "not write-protected", "does not support 0-blocks", "SWP is not changeable",
