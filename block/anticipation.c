@@ -1,16 +1,15 @@
 #include "block/anticipation.h"
 
 #include "block/host.h"
-
-#include <glib.h>
+#include "block/request.h"
 
 /* What a host that sends no more can lose: this part of a write's time in the engine. */
 #define PATIENCE_DIVISOR 4
 #define MAX_PATIENCE (2 * LG_MILLISECOND)
 /* Other batches of the stream may lie between, in the engine or waiting. */
 #define REACH 4
-/* Beyond this an engine's cost is in the bytes. */
-#define LARGE_ENOUGH (512 * LG_KIB)
+/* As many writes again would not fit in its batch. */
+#define LARGE_ENOUGH (LG_MAX_MERGED_TRANSFER / 2)
 
 void lg_anticipate(struct lg_anticipation *anticipation, struct lg_range range, unsigned count,
                    int64_t now, int64_t engine_time)

@@ -3,8 +3,6 @@
 #include <assert.h>
 
 #define MAX_BATCHES 1024
-/* Beyond this an engine's cost is in the bytes, and a larger batch would only add latency. */
-#define MAX_MERGED_TRANSFER LG_MIB
 /* Bounds the memory in started batches' buffers. */
 #define MAX_STARTED_BYTES (64 * LG_MIB)
 
@@ -26,7 +24,7 @@ bool lg_queue_has_room(const struct lg_queue *queue)
 
 static uint64_t merge_limit(enum lg_kind kind)
 {
-    return lg_kind_moves_data(kind) ? MAX_MERGED_TRANSFER : LG_MAX_ZERO;
+    return lg_kind_moves_data(kind) ? LG_MAX_MERGED_TRANSFER : LG_MAX_ZERO;
 }
 
 /* Zeroing needs a buffer only if it is emulated, but it occupies the engine as a write does. */

@@ -6,14 +6,13 @@ Every scalar is read as text and given meaning by its key, so YAML's own guesses
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import yaml
 
 from lungate import values
-from lungate.errors import LungateError, invalid
+from lungate.errors import LungateError, invalid, unknown_name
 from lungate.model import Credentials, Export, Fault, Gateway, Host, Login, Lun, validate
 
 VERSION = 1
@@ -85,9 +84,7 @@ class _Fields:
         for key, value in mapping.pairs():
             name = key.read(str)
             if name not in keys:
-                close = difflib.get_close_matches(name.lower(), keys, 1)
-                raise key.error(f"unknown key {name!r}; " + (
-                    f"did you mean {close[0]!r}?" if close else f"use {', '.join(keys)}"))
+                raise key.error(unknown_name("key", name, keys))
             if name in self.given:
                 raise key.error(f"{name} appears twice")
             self.given[name] = value

@@ -126,6 +126,7 @@ class Transaction:
         self.peers.call(author, "write", name=self.name, text=text)
         self.current = self.outcome.export = export
         self.peers.each("write", name=self.name, text=text)
+        # For old volumes too: the commit that first named one may have been killed just here.
         self.peers.each("note_exported", addresses=[lun.volume for lun in export.luns])
         self._copies = dict.fromkeys(self.peers.links, export)
 

@@ -13,7 +13,7 @@ import yaml
 from lungate import hostconfig
 from lungate.errors import LungateError, invalid
 from lungate.model import Export, Login, Lun
-from lungate.values import ANY_HOST, parse_host
+from lungate.values import ANY_HOST, format_size, parse_host
 
 Object = dict[str, Any]
 
@@ -126,10 +126,9 @@ def _default_name(export: Export, lun: Lun) -> str:
 
 
 def _quantity(size: int) -> str:
-    for power, unit in (40, "Ti"), (30, "Gi"), (20, "Mi"):
-        if size % (1 << power) == 0:
-            return f"{size >> power}{unit}"
-    return str(size)
+    """Kubernetes counts a bare G in 1000s."""
+    text = format_size(size)
+    return text if text.isdigit() else f"{text}i"
 
 
 class _Dumper(yaml.SafeDumper):

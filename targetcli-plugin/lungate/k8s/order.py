@@ -1,13 +1,12 @@
 """What a claim and its StorageClass ask for."""
 
-import difflib
 import math
 from dataclasses import dataclass
 
 from kubernetes.utils import parse_quantity
 
 from lungate import values
-from lungate.errors import LungateError, invalid
+from lungate.errors import LungateError, invalid, unknown_name
 from lungate.exports import parse_gateway
 from lungate.k8s.manifest import Object, parse_file_system
 
@@ -50,9 +49,7 @@ def read_order(name: str, claim: Object, storage_class: Object) -> Order:
 
 def _read_parameters(name: str, size: int, given: dict[str, str]) -> Order:
     for key in sorted(given.keys() - _DEFAULTS.keys()):
-        close = difflib.get_close_matches(key, _DEFAULTS, 1)
-        raise invalid(f"unknown parameter {key!r}; " + (
-            f"did you mean {close[0]!r}?" if close else f"use {', '.join(_DEFAULTS)}"))
+        raise invalid(unknown_name("parameter", key, _DEFAULTS))
     parameters = _DEFAULTS | {key: text.strip() for key, text in given.items()}
     # The name holds the claim's UID, so no address can be that of anybody else's volume.
     if _PLACEHOLDER not in parameters["volume"].partition(";")[0]:
