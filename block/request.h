@@ -7,7 +7,7 @@
 
 /* The most that one request may move, and may zero. fill.h does more. */
 #define LG_MAX_TRANSFER (32 * LG_MIB)
-#define LG_MAX_ZERO (64 * LG_MIB)
+#define LG_MAX_ZERO (256 * LG_MIB)
 /* Beyond this an engine's cost is in the bytes, and a larger batch would only add latency. */
 #define LG_MAX_MERGED_TRANSFER LG_MIB
 /* Larger transfers run at the engine's full speed already, and would only flush the cache. */

@@ -2,11 +2,8 @@
 
 #include <string.h>
 
-/*
- * A write that syncs itself saves a round trip, and writes that share a flush spare the servers'
- * disks. With more than this many at once, sharing wins.
- */
-#define MAX_SELF_SYNCING 8
+#define MAX_SMALL_SELF_SYNCING 8
+#define LARGE_WRITE (64 * LG_KIB)
 #define FLUSH_BIT 1U
 
 static void fail(struct lg_batch *batch, int result);
@@ -69,16 +66,27 @@ static void enlist(GQueue *list, struct lg_batch *batch)
     g_queue_push_tail_link(list, &batch->sync_link);
 }
 
+/*
+ * A write that syncs itself saves a round trip, and writes that share a flush spare the servers'
+ * disks. Sharing wins only for many small ones: a large write's sync is mostly its own data.
+ */
+static bool gains_by_sharing_a_flush(const struct lg_batch *batch)
+{
+    return batch->range.length < LARGE_WRITE &&
+           batch->transfers->writer_count > MAX_SMALL_SELF_SYNCING;
+}
+
 static void begin_writing(struct lg_batch *batch)
 {
     struct lg_transfers *transfers = batch->transfers;
+    unsigned free_bits = ~(transfers->syncing | FLUSH_BIT);
 
     batch->progress = 0;
     batch->op.kind = LG_OP_WRITE;
     batch->op.sync = batch->must_sync && transfers->volume->abilities.sync == LG_SYNC_PER_WRITE &&
-                     transfers->writer_count <= MAX_SELF_SYNCING;
+                     free_bits && !gains_by_sharing_a_flush(batch);
     if (batch->op.sync) {
-        batch->sync_bit = 1U << __builtin_ctz(~(transfers->syncing | FLUSH_BIT));
+        batch->sync_bit = 1U << __builtin_ctz(free_bits);
         transfers->syncing |= batch->sync_bit;
     }
     send_rest(batch);

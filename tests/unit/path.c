@@ -191,6 +191,37 @@ static void a_flush_reports_a_loss_that_another_sync_heard_of(void **state G_GNU
     assert_int_equal(flush->result, -EIO);
 }
 
+/* Sends 40 writes that do not touch, and returns how many asked to be synced. All must be. */
+static unsigned count_self_syncing(unsigned blocks)
+{
+    unsigned count = 0;
+
+    start(LG_SYNC_PER_WRITE, "");
+    fake.abilities.merge_window = 40;
+    virtual_host_settle(&host);
+    for (unsigned write = 0; write < 40; write++) {
+        for (unsigned block = 0; block < blocks; block++)
+            queue_block(LG_WRITE, write * 2 * blocks + block, 1);
+    }
+    virtual_host_settle(&host);
+    for (unsigned write = 0; write < 40; write++)
+        count += fake_op(write)->sync;
+    finish_all();
+    for (unsigned write = 0; write < 40; write++)
+        assert_int_equal(fake.durable[write * 2 * blocks * BLOCK], 1);
+    return count;
+}
+
+static void many_small_writes_share_a_flush(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(count_self_syncing(15), 8);
+}
+
+static void large_writes_sync_themselves_while_they_can_be_told_apart(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(count_self_syncing(16), 31);
+}
+
 /* Blocks 0 to 3 go as one write, which takes 4 ms. */
 static void write_a_stream(void)
 {
@@ -239,6 +270,8 @@ int main(void)
         cmocka_unit_test_teardown(a_limit_on_bandwidth_counts_bytes, stop),
         cmocka_unit_test_teardown(with_durability_flush_only_fua_and_flushes_sync, stop),
         cmocka_unit_test_teardown(a_flush_reports_a_loss_that_another_sync_heard_of, stop),
+        cmocka_unit_test_teardown(many_small_writes_share_a_flush, stop),
+        cmocka_unit_test_teardown(large_writes_sync_themselves_while_they_can_be_told_apart, stop),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
