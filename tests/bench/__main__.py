@@ -16,7 +16,7 @@ from lab.namespace import Lab
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, epilog=(
-        "Other benchmarks: scripts/bench copy, ownership, scale. Each has its own --help."))
+        "Other benchmarks: scripts/bench feel, copy, ownership, scale. Each has its own --help."))
     add = parser.add_argument
     add("--rig", nargs="+", choices=rigs.NAMES, default=rigs.NAMES, help="default: both")
     add("--engine", nargs="+", choices=engines.NAMES, default=["gluster"], help="default: gluster")
@@ -83,7 +83,8 @@ def compare(engine_name: str, chosen: dict[str, Load],
                 return engine.ours(name, size, [*arguments.option, f"{arguments.without}=off"])
             return engine.peer(name, size)
 
-        sides = [subject("subject", size), peer("peer", size)]
+        shared = engine.shares_volumes and not arguments.without
+        sides = [subject("subject", size), peer("subject" if shared else "peer", size)]
         anchors = [peer("peer-anchor", MIB), *([] if arguments.noise else [subject("anchor", MIB)])]
 
         def measure(rig: rigs.Rig) -> Iterator[report.Comparison]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from lab.ceph import CephCluster
 from lab.gluster import GlusterCluster
@@ -28,6 +29,8 @@ class Engine:
     address: Callable[[str], str]
     stock_address: Callable[[str], str]
     remove: Callable[[str], object]
+    # Whether Lungate and the peer can take turns on one volume. Then `create` may be repeated.
+    shares_volumes: bool
 
     def ours(self, name: str, size: int, options: list[str]) -> Contender:
         self.create(name, size)
@@ -49,15 +52,17 @@ def _gluster(lab: Lab, block_group: bool) -> Iterator[Engine]:
     with GlusterCluster(lab) as cluster:
         volume = cluster.create_volume(
             "bench", options=gluster_block_options(lab) if block_group else None)
+        # The peer's direct I/O would have to throw out what Lungate left in the bricks' page cache.
         yield Engine(volume.create_file, volume.address, volume.stock_address,
-                     lambda name: lab.run(["rm", volume.mount() / name]))
+                     lambda name: lab.run(["rm", volume.mount() / name]), shares_volumes=False)
 
 
 @contextmanager
 def _rbd(lab: Lab) -> Iterator[Engine]:
     with CephCluster(lab) as cluster:
-        yield Engine(cluster.create_image, cluster.address, cluster.stock_address,
-                     lambda name: cluster.rbd("rm", name))
+        # Two images fall differently on the OSDs, and the same side would always get the worse.
+        yield Engine(cache(cluster.create_image), cluster.address, cluster.stock_address,
+                     lambda name: cluster.rbd("rm", name), shares_volumes=True)
 
 
 NAMES = ("gluster", "rbd")
