@@ -69,10 +69,9 @@ static int configure(rados_t cluster, const struct lg_address *address, GError *
     }
     for (size_t i = 0; i < G_N_ELEMENTS(client_options) && !result; i++)
         result = rados_conf_set(cluster, client_options[i][0], client_options[i][1]);
-    /* With few cores, a client's threads only take them from each other. */
+    /* With few cores, a second only contends. The messengers stay: large transfers need them. */
     if (!result && g_get_num_processors() < 4)
-        result = rados_conf_set(cluster, "ms_async_op_threads", "1")
-                     ?: rados_conf_set(cluster, "librados_thread_count", "1");
+        result = rados_conf_set(cluster, "librados_thread_count", "1");
     return result ? lg_fail_errno(error, -result, "cannot configure the Ceph client") : 0;
 }
 
