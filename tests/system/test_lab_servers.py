@@ -11,7 +11,7 @@ from disks import MIB
 from lab import paths
 from lab.ceph import CephCluster
 from lab.gluster import GlusterCluster
-from lab.machine import TIMEOUT, LabError, wait_for
+from lab.machine import TIMEOUT, LabError
 from lab.namespace import REFUSING, SERVER, SILENT
 
 
