@@ -95,7 +95,7 @@ def compare(engine_name: str, chosen: dict[str, Load],
 
         with ExitStack() as stack:
             ring = rigs.Ring(stack, lab, anchors)
-            for side in sides:
+            for side in sides[:1] if shared else sides:
                 ring.prewrite(side)
             if ring.name in arguments.rig:
                 yield from measure(ring)
