@@ -10,6 +10,9 @@ from lab.machine import Machine
 
 # Where the suite sends more in one command than a LUN advertises, this is the most.
 TRANSFER = 32 << 20
+# LIO answers a logout before it drops the session's RESERVE, on any backstore. A login that
+# follows at once, in the same test or the next, would race with that.
+SLOW_LOGINS = ["strace", "-o", "/dev/null", "-e", "inject=connect:delay_enter=2s"]
 
 
 def lun_size(block_size: int) -> int:
@@ -52,7 +55,8 @@ def list_tests(machine: Machine) -> list[str]:
 
 def run_test(machine: Machine, name: str, devices: Sequence[str]) -> str:
     """The test's own output. With a run to itself, its failure or crash cannot spoil the next."""
-    output = machine.run(["iscsi-test-cu", "--dataloss", "--Verbose-scsi", f"--test=SCSI.{name}",
+    output = machine.run([*(SLOW_LOGINS if name.startswith("Reserve6.") else []),
+                          "iscsi-test-cu", "--dataloss", "--Verbose-scsi", f"--test=SCSI.{name}",
                           *devices], check=False, timeout=1800).stdout
     return "".join(re.findall(r"  Test: .*?(?:^passed|\.\.\.passed|Run Summary|\Z)", output,
                               re.DOTALL | re.MULTILINE))
