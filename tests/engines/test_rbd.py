@@ -80,6 +80,19 @@ def test_a_cache_set_in_metadata_has_no_effect(lab, ceph, create, serve, open_ha
             ceph.rbd("config", level, "remove", subject, name)
 
 
+def test_an_image_with_a_journal(ceph, unmade, serve, open_handle, tool):
+    volume = unmade()
+    ceph.rbd("create", f"--size={volume.size}B",
+             "--image-feature=layering,exclusive-lock,journaling", volume.name)
+    with serve(volume) as disk:
+        for seed in range(4):
+            disk.write(seed * MIB + 1, noise(MIB, seed))
+    assert_same(open_handle(volume).read(1, 4 * MIB),
+                b"".join(noise(MIB, seed) for seed in range(4)))
+    apply_remedies(ceph, tool("check", volume.address)["findings"])
+    assert "journaling" not in ceph.rbd("info", volume.name)
+
+
 def test_check_gives_the_command_that_makes_an_image_fenced(ceph, unmade, serve, tool):
     volume = unmade()
     ceph.rbd("create", "--size=8M", "--image-feature=layering", volume.name)
@@ -88,6 +101,16 @@ def test_check_gives_the_command_that_makes_an_image_fenced(ceph, unmade, serve,
         info = tool("info", volume.address)
         assert info["in_use"] and not info["abilities"]["fenced"] and info["allocated"] == 4 * MIB
     tool("check", volume.address)
+    report = tool.attempt("check", volume.address, "--several-gateways")
+    assert report["error"]["kind"] == "unsafe"
+    apply_remedies(ceph, report["findings"])
+    tool("check", volume.address, "--several-gateways")
+
+
+@pytest.mark.parametrize("setting", ["rbd_blocklist_on_break_lock", "rbd_disable_zero_copy_writes"])
+def test_metadata_that_spoils_failover_keeps_a_second_gateway_out(ceph, create, tool, setting):
+    volume = create()
+    ceph.rbd("config", "image", "set", volume.name, setting, "false")
     report = tool.attempt("check", volume.address, "--several-gateways")
     assert report["error"]["kind"] == "unsafe"
     apply_remedies(ceph, report["findings"])

@@ -20,6 +20,8 @@ static const char *const client_options[][2] = {
     {"rbd_clone_copy_on_read", "false"},
     /* The block layer has merged already. */
     {"rbd_io_scheduler", "none"},
+    /* Without its own copy, librbd 16 may never complete a write that meets the fence. */
+    {"rbd_disable_zero_copy_writes", "true"},
     {"client_mount_timeout", "6"},
     {"rados_mon_op_timeout", "6"},
     /* The block layer logs each cause once, and many clients cannot share one socket. */

@@ -14,6 +14,7 @@ struct options {
     struct option persistent_cache;
     struct option blocklisting;
     struct option copy_on_read;
+    struct option copies_writes;
 };
 
 static int read_options(struct ceph_volume *ceph, struct options *options, GError **error)
@@ -26,6 +27,7 @@ static int read_options(struct ceph_volume *ceph, struct options *options, GErro
         {"rbd_persistent_cache_mode", &options->persistent_cache},
         {"rbd_blocklist_on_break_lock", &options->blocklisting},
         {"rbd_clone_copy_on_read", &options->copy_on_read},
+        {"rbd_disable_zero_copy_writes", &options->copies_writes},
     };
     rbd_config_option_t all[MAX_OPTIONS];
     int count = MAX_OPTIONS;
@@ -75,6 +77,9 @@ static char *fence_remedy(const struct ceph_volume *ceph, const struct options *
         return image_command(ceph, "feature enable", "exclusive-lock");
     if (!is_on(&options->blocklisting))
         return image_command(ceph, "config image set", "rbd_blocklist_on_break_lock true");
+    /* The fence would hold, but a gateway that met it would never recover. */
+    if (!is_on(&options->copies_writes))
+        return image_command(ceph, "config image set", "rbd_disable_zero_copy_writes true");
     return NULL;
 }
 
