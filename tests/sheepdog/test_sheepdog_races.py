@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from driver import MIB, assert_same, noise
+from driver import MIB, assert_same, failure, noise
 from lab import scsi
 from lab.machine import wait_for
 from lab.sheepdog import Sheepdog
@@ -123,6 +123,40 @@ def test_a_snapshot_that_may_need_mending_is_not_deleted_or_cloned(double, vdi, 
         write.result()
     tool(*commands[0])
     assert vdi.stored()[:3] == b"new"
+
+
+def test_a_snapshot_that_dog_is_emptying_is_not_read_as_zeros(double, vdi):
+    with vdi.disk() as disk:
+        disk.write(0, b"kept")
+    double.snapshot(vdi.name, "doomed")
+    reader = vdi.disk(";snapshot=doomed;cache=off")
+    assert reader.read(0, 4) == b"kept"
+
+    inode = double.find(vdi.name, "doomed")
+    del double.objects[inode.vid << 32]
+    inode.entries[0] = 0
+    assert failure(reader.read, 0, 4)
+
+
+def test_what_is_left_of_a_snapshot_can_only_be_deleted(double, vdi, unmade, tool):
+    with vdi.disk() as disk:
+        disk.write(0, b"kept")
+    double.snapshot(vdi.name, "doomed")
+    number = double.find(vdi.name, "doomed").snapshot_id
+    with ThreadPoolExecutor() as threads:
+        with double.holding("index updated"):
+            deletion = threads.submit(tool, "snapshot", "delete", vdi.address, "doomed")
+            double.await_step("index updated")
+            for name in number, f"half-deleted-{number}":
+                for verb in "copy", "clone":
+                    assert "half deleted" in tool.refusal(
+                        "not-found", verb, f"{vdi.address};snapshot={name}", unmade().address)
+            assert "half deleted" in tool.refusal(
+                "not-found", "snapshot", "restore", vdi.address, f"half-deleted-{number}")
+        deletion.result()
+    assert vdi.stored()[:4] == b"kept"
+    assert "reserved" in tool.attempt(
+        "snapshot", "create", vdi.address, "half-deleted-9")["error"]["message"]
 
 
 def test_copying_waits_for_writes_to_the_old_generation(double, vdi):

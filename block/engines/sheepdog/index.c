@@ -63,24 +63,39 @@ void sd_index_free(struct sd_index *index)
 
 #define LOCK(index) G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&(index)->mutex)
 
-static int read_snapshot(struct sd_index *index, struct sd_inode *inode, GError **error)
+/* Whoever deletes a snapshot first turns its objects into holes, which must not be read as such. */
+static int load_snapshot(const struct sd_index *index, struct sd_inode *inode, uint32_t **entries,
+                         GError **error)
 {
-    int result = sd_read_inode(index->link, index->view.vid, inode, error);
+    uint32_t vid = index->view.vid;
+    int result = sd_read_snapshot(index->link, vid, inode, error);
 
-    if (!result && !inode->names.vdi[0])
-        return lg_fail(error, ENOENT, "snapshot %s of Sheepdog VDI %s has been deleted",
-                       index->address->snapshot, index->address->volume);
-    return result ?: sd_check_layout(inode, error);
+    if (result)
+        return result;
+
+    uint32_t count = sd_object_count(inode);
+
+    *entries = g_new(uint32_t, count);
+    result = sd_read_entries(index->link, vid, 0, count, *entries, error)
+                 ?: sd_read_snapshot(index->link, vid, &(struct sd_inode){0}, error);
+    /* `dog` leaves no mark while it does that. */
+    for (uint32_t i = 0; i < MIN(count, index->entry_count) && !result; i++) {
+        if (index->entries[i] && !(*entries)[i])
+            result = lg_fail(error, ENOENT, "snapshot %s of Sheepdog VDI %s is being deleted",
+                             index->address->snapshot, index->address->volume);
+    }
+    return result;
 }
 
 /* Runs with no visitor, and without the mutex. */
 static int load(struct sd_index *index, bool cached, struct sd_inode *inode, uint32_t **entries,
                 GError **error)
 {
+    if (index->address->snapshot)
+        return load_snapshot(index, inode, entries, error);
     for (uint32_t vid = index->view.vid;; vid = inode->vid) {
-        int result = index->address->snapshot ? read_snapshot(index, inode, error)
-                                              : sd_follow(index->link, index->address->volume, vid,
-                                                          index->doubtful, inode, error);
+        int result =
+            sd_follow(index->link, index->address->volume, vid, index->doubtful, inode, error);
 
         if (result)
             return result;
@@ -95,7 +110,7 @@ static int load(struct sd_index *index, bool cached, struct sd_inode *inode, uin
             sd_read_entries(index->link, inode->vid, 0, sd_object_count(inode), *entries, error)
                 ?: sd_read_inode(index->link, inode->vid, &after, error);
         /* Had it become a snapshot meanwhile, someone might have been emptying it. */
-        if (result || index->address->snapshot || (!after.frozen && after.names.vdi[0]))
+        if (result || (!after.frozen && after.names.vdi[0]))
             return result;
     }
 }

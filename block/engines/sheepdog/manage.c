@@ -82,7 +82,7 @@ static int release_objects(struct sd_link *link, const struct sd_inode *inode, G
 static int delete_generation(struct sd_link *link, const struct sd_inode *inode, GError **error)
 {
     g_autofree char *id = g_strdup_printf("%" PRIu32, inode->snapshot_id);
-    g_autofree char *warning = g_strconcat("half-deleted-", id, NULL);
+    g_autofree char *warning = g_strconcat(SD_HALF_DELETED, id, NULL);
     const char *name = inode->names.vdi;
     struct sd_names names;
     struct sd_call call = sd_vdi_call(SD_DELETE_VDI, &names, name, inode->frozen ? id : NULL);
@@ -242,6 +242,8 @@ static int snapshot_create(struct lg_volume *volume, const char *name, GError **
     if (sd_snapshot_id(name))
         return lg_fail(error, EINVAL,
                        "a snapshot cannot be named %s: to Sheepdog a number is an id", name);
+    if (g_str_has_prefix(name, SD_HALF_DELETED))
+        return lg_fail(error, EINVAL, "names that begin with " SD_HALF_DELETED " are reserved");
 
     int result = sd_check_name("snapshot", name, error) ?: freeze(sd, name, 0, &frozen, error);
 
@@ -294,12 +296,12 @@ static int snapshot_delete(struct lg_volume *volume, const char *name, GError **
 static int snapshot_restore(struct lg_volume *volume, const char *name, GError **error)
 {
     struct sd_volume *sd = sd_volume_of(volume);
-    struct sd_inode dropped;
+    struct sd_inode kept, dropped;
     uint32_t vid;
+    int result = sd_find(sd->link, sd->address->volume, name, &vid, error)
+                     ?: sd_read_snapshot(sd->link, vid, &kept, error);
 
-    return sd_find(sd->link, sd->address->volume, name, &vid, error)
-               ?: freeze(sd, "", vid, &dropped, error)
-                      ?: delete_snapshot_vid(sd, dropped.vid, error);
+    return result ?: freeze(sd, "", vid, &dropped, error) ?: delete_snapshot_vid(sd, dropped.vid, error);
 }
 
 static int check_clone_target(struct sd_volume *sd, const struct lg_address *target, GError **error)

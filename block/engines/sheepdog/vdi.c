@@ -56,6 +56,21 @@ int sd_read_inode(struct sd_link *link, uint32_t vid, struct sd_inode *inode, GE
                ?: sd_parse_inode(inode, vid, error);
 }
 
+int sd_read_snapshot(struct sd_link *link, uint32_t vid, struct sd_inode *inode, GError **error)
+{
+    int result = sd_read_inode(link, vid, inode, error);
+
+    if (result)
+        return result;
+    if (!inode->names.vdi[0])
+        return lg_fail(error, ENOENT, "the Sheepdog snapshot has been deleted");
+    if (g_str_has_prefix(inode->names.tag, SD_HALF_DELETED))
+        return lg_fail(error, ENOENT,
+                       "snapshot %s of Sheepdog VDI %s is half deleted; it can only be deleted",
+                       inode->names.tag, inode->names.vdi);
+    return sd_check_layout(inode, error);
+}
+
 int sd_read_entries(struct sd_link *link, uint32_t vid, uint32_t first, uint32_t count,
                     uint32_t *entries, GError **error)
 {

@@ -40,6 +40,10 @@ int sd_find(struct sd_link *link, const char *vdi, const char *snapshot, uint32_
 /* The same, for an inode whose layout the engine can serve. */
 int sd_find_inode(struct sd_link *link, const char *vdi, const char *snapshot,
                   struct sd_inode *inode, GError **error);
+/* How a snapshot's tag begins from when we start to empty it, which takes many calls. */
+#define SD_HALF_DELETED "half-deleted-"
+/* Reads a snapshot's inode. -ENOENT once its deletion has begun, as far as its header shows. */
+int sd_read_snapshot(struct sd_link *link, uint32_t vid, struct sd_inode *inode, GError **error);
 /* Replaces an inode with that of the VDI's generation before it. Returns 1 if there is none. */
 int sd_step_back(struct sd_link *link, struct sd_inode *inode, GError **error);
 
