@@ -284,6 +284,18 @@ void engine_reset(struct client *client)
         store_drop(&client->handle->connection);
 }
 
+void engine_delay_operations(struct client *client, int64_t delay)
+{
+    for (GList *link = client->exchanges.head; link; link = link->next) {
+        struct exchange *exchange = link->data;
+
+        if (exchange->op && !exchange->served) {
+            exchange->sent = true;
+            schedule(&exchange->event, delay);
+        }
+    }
+}
+
 void engine_notice(struct client *client)
 {
     bool silent = client->frozen || client->cut_off || client->dead;

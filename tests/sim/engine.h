@@ -29,5 +29,7 @@ const struct lg_engine *engine_for_setup(void);
 void engine_notice(struct client *client);
 /* The store drops the client's connection, and the client is not told. */
 void engine_reset(struct client *client);
+/* The operations that have not reached the store leave the client now, and take this long. */
+void engine_delay_operations(struct client *client, int64_t delay);
 /* Whether everything has landed that was on its way, even what its sender has given up. */
 bool engine_is_quiet(void);

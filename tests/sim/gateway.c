@@ -371,6 +371,11 @@ bool gateway_is_optimized(const struct gateway *gateway)
            (status.owner && status.owner->group == gateway->settings.group);
 }
 
+void gateway_delay_operations(struct gateway *gateway, int64_t delay)
+{
+    engine_delay_operations(&gateway->process->client, delay);
+}
+
 void gateway_reset_connection(struct gateway *gateway)
 {
     trace("g%u: FAULT the store drops its connection", gateway->index);

@@ -68,3 +68,5 @@ struct lg_disk *gateway_disk(struct gateway *gateway);
 /* What REPORT TARGET PORT GROUPS says of the gateway's own group. */
 bool gateway_is_optimized(const struct gateway *gateway);
 void gateway_reset_connection(struct gateway *gateway);
+/* What it has under way is this long in the network. It must be running. */
+void gateway_delay_operations(struct gateway *gateway, int64_t delay);

@@ -36,7 +36,8 @@ MUTATIONS = [
              "cached_read_just_after_losing_the_lock"),
     Mutation("lease", "block/disk.c", "claim && path->now < claim->lease_end", "claim",
              "cached_read_just_after_losing_the_lock"),
-    Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0"),
+    Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0",
+             "old_write_in_the_network_without_a_fence"),
     Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",
              "batch->started)"),
     # A write that came to a non-owner waits for the takeover, and then runs.

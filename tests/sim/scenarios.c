@@ -180,6 +180,21 @@ static void late_claim_without_a_fence(void)
     write_through(0, NULL);
 }
 
+static void old_write_in_the_network_without_a_fence(void)
+{
+    setup.abilities.fenced = false;
+    start();
+    write_through(0, a);
+    await_step(a, "write", BEGUN);
+    gateway_delay_operations(a, 9 * SECOND);
+    gateway_set(a, CRASHED, true);
+    gateway_set(a, CRASHED, false);
+    finish_io();
+    write_through(0, a);
+    finish_io();
+    run_for(10 * SECOND);
+}
+
 static void confirm_takeover_from_a_crashed_owner(void)
 {
     setup.abilities.fenced = false;
@@ -288,6 +303,7 @@ static const struct scenario {
     SCENARIO(cached_read_just_after_losing_the_lock),
     SCENARIO(freeze_just_after_taking_the_lock),
     SCENARIO(late_claim_without_a_fence),
+    SCENARIO(old_write_in_the_network_without_a_fence),
     SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
     SCENARIO(failback_past_a_third_gateway),
