@@ -277,7 +277,11 @@ static int try_lock(struct round *round, bool evict)
     g_clear_error(round->error);
     if (!evict || !round->engine->evict)
         return result;
-    return round->engine->evict(round->volume, round->error) ?: try_lock(round, false);
+    result = round->engine->evict(round->volume, round->error) ?: try_lock(round, false);
+    /* Another standby has got in first, and needs time to put its name in the record. */
+    if (result == -EBUSY && round->claim->record.held)
+        round->claim->asking_since = now(round);
+    return result;
 }
 
 static int take(struct round *round, int64_t silence)

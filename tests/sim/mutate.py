@@ -78,6 +78,8 @@ MUTATIONS = [
     Mutation("confirmed-generation", CLAIM,
              "round->wishes->confirmed_generation == round->claim->record.generation", "1",
              "confirmation_outlived_by_its_owner"),
+    Mutation("patience-with-a-rival", CLAIM, "result == -EBUSY && round->claim->record.held", "0",
+             "rival_gets_the_lock_after_an_eviction"),
     Mutation("summons", CLAIM, "lg_plea_leaves_hosts(wishes->plea)", "0",
              "failback_past_a_third_gateway"),
     Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",

@@ -165,6 +165,33 @@ static void freeze_just_after_taking_the_lock(void)
     write_through(0, NULL);
 }
 
+static bool lock_is_held(void)
+{
+    return store_holder();
+}
+
+/* Hosts that lose the owner write through every standby, so these find it dead together. */
+static void rival_gets_the_lock_after_an_eviction(void)
+{
+    setup.gateways = 3;
+    setup.lock_outlives_connection = true;
+    start();
+    gateway_set(a, POWERED_OFF, true);
+    take_over(b, false);
+    await_step(b, "evict", SERVED);
+    gateway_set(b, PROCESS_FROZEN, true);
+    take_over(c, false);
+    run_until(lock_is_held, PATIENCE, "the rival to get the lock");
+
+    const struct connection *rival = store_holder();
+
+    gateway_set(c, PROCESS_FROZEN, true);
+    gateway_set(b, PROCESS_FROZEN, false);
+    run_for(SECOND);
+    require(store_holder() == rival, "the rival was evicted for its predecessor's silence");
+    gateway_set(c, PROCESS_FROZEN, false);
+}
+
 static void late_claim_without_a_fence(void)
 {
     setup.abilities.fenced = false;
@@ -302,6 +329,7 @@ static const struct scenario {
     SCENARIO(read_behind_a_write_that_was_superseded),
     SCENARIO(cached_read_just_after_losing_the_lock),
     SCENARIO(freeze_just_after_taking_the_lock),
+    SCENARIO(rival_gets_the_lock_after_an_eviction),
     SCENARIO(late_claim_without_a_fence),
     SCENARIO(old_write_in_the_network_without_a_fence),
     SCENARIO(late_takeover_without_a_fence),
