@@ -159,11 +159,17 @@ class GlusterVolume:
 
     def brick_pid(self, index: int) -> int | None:
         """The brick's pid in the lab, if it is online."""
+        return self._brick_status(index, "pid")
+
+    def brick_port(self, index: int) -> int:
+        return wait_for("a live brick", lambda: self._brick_status(index, "port"))
+
+    def _brick_status(self, index: int, field: str) -> int | None:
         status = ElementTree.fromstring(
             self.cluster.gluster("volume", "status", self.name, "--xml"))
         for node in status.iter("node"):
             if node.findtext("path") == str(self.bricks[index]) and node.findtext("status") == "1":
-                return int(node.findtext("pid", ""))
+                return int(node.findtext(field, ""))
         return None
 
     def kill_brick(self, index: int) -> None:
@@ -200,7 +206,7 @@ class GlusterVolume:
         finally:
             self.lab.run(["kill", "-CONT", *pids])
 
-    def _heal_backlog(self) -> int | None:
+    def heal_backlog(self) -> int | None:
         """How many entries await healing, or None while a brick cannot be asked."""
         info = ElementTree.fromstring(
             self.cluster.gluster("volume", "heal", self.name, "info", "--xml"))
@@ -215,7 +221,7 @@ class GlusterVolume:
         """
         def stays_empty() -> bool:
             end = time.monotonic() + 6
-            while self._heal_backlog() == 0:
+            while self.heal_backlog() == 0:
                 if time.monotonic() > end:
                     return True
                 time.sleep(1)

@@ -7,6 +7,8 @@
 
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from lab import scsi
@@ -95,7 +97,8 @@ class RingGateway:
         self._tags = range(1, of + 1)
         self.name = f"gateway{tag}"
         self._number = lab.allocate_host_number()
-        self.rig = RingRig(lab.add_node(self.name, self._number), dbus=True)
+        self._node = lab.add_node(self.name, self._number)
+        self.rig = RingRig(self._node, dbus=True)
         self.bus = Bus(lab, self.rig.bus_address)
         self.drain_file = self.rig.root / "var/lib/lungate/drained"
         self._target = self.rig.root / "sys/kernel/config/target/iscsi" / _TARGET
@@ -139,6 +142,18 @@ class RingGateway:
 
     def unplug(self) -> None:
         self._lab.unplug("storage", self._number)
+
+    @contextmanager
+    def cut_off_from(self, port: int) -> Iterator[None]:
+        """Meanwhile, one server's port is out of reach from this gateway alone."""
+        rule = ["ipproto", "tcp", "dport", str(port), "prohibit"]
+        self._node.run(["ip", "rule", "add", *rule])
+        # Connected sockets keep their routes until told to look again.
+        self._node.run(["ip", "route", "flush", "cache"])
+        try:
+            yield
+        finally:
+            self._node.run(["ip", "rule", "delete", *rule])
 
     def power_off(self) -> None:
         """The daemon ends, and the servers are not told."""

@@ -151,6 +151,19 @@ def test_servers_restart_in_turn_and_heal_under_writes(share, store, name):
     assert_stored(store, name, writer.model)
 
 
+@on(["gluster", "gluster-arbiter"])
+def test_a_brick_that_only_the_owner_has_lost_heals(share, store, name):
+    """No brick restarts here, so nothing but its timer wakes Gluster's healer."""
+    a, b = share()
+    with Writer(a).running() as writer:
+        with a.gateway.cut_off_from(store.volume.brick_port(0)):
+            wait_for("the brick to fall behind", store.volume.heal_backlog)
+            writer.wait_for_progress()
+        store.volume.wait_for_heal()
+    assert b.status()["takeovers"] == 0
+    assert_stored(store, name, writer.model)
+
+
 @on(FENCED)
 def test_both_gateways_report_a_lost_quorum_once_and_recover(share, store, name):
     a, b = share()

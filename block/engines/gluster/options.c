@@ -4,11 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How soon the bricks drop a dead gateway's lock, and how long a dead brick stalls I/O. */
+/*
+ * How long a dead brick stalls I/O, how soon the bricks drop a dead gateway's lock, and how long a
+ * brick can lack a write. Clients are sent only the first, so it stands for them all.
+ */
 #define MAX_PING_TIMEOUT 10
-static const char *const quick_failover[] = {
+static const char *const quick_recovery[] = {
     "network.ping-timeout 10",     "server.tcp-user-timeout 5", "server.keepalive-time 2",
-    "server.keepalive-interval 1", "server.keepalive-count 3",
+    "server.keepalive-interval 1", "server.keepalive-count 3",  "cluster.heal-timeout 30",
 };
 
 struct options {
@@ -126,9 +129,9 @@ int gluster_check(struct lg_volume *volume, GArray *findings, GError **error G_G
             "to avoid that, copy it to a volume without sharding");
     if (options.ping_timeout == 0 || options.ping_timeout > MAX_PING_TIMEOUT)
         lg_add_finding(findings, LG_ADVICE,
-                       set_commands(gluster, quick_failover, G_N_ELEMENTS(quick_failover)),
-                       "a dead server or gateway stalls I/O for 42 s or more with the default "
-                       "timeouts");
+                       set_commands(gluster, quick_recovery, G_N_ELEMENTS(quick_recovery)),
+                       "with the default timeouts, a dead server or gateway stalls I/O for 42 s or "
+                       "more, and a brick that has missed a write can wait 10 minutes for it");
     if (options.lazy_locking)
         lg_add_finding(findings, LG_ADVICE, set_command(gluster, "cluster.eager-lock on"),
                        "without eager locking, every write takes five round trips");
