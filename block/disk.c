@@ -70,6 +70,16 @@ static enum lg_role role_of(const struct lg_disk *disk)
                                                       : LG_ROLE_CLAIMING;
 }
 
+static uint16_t optimized_group(const struct lg_disk *disk)
+{
+    const struct lg_claim *claim = claim_of(disk);
+
+    if (!claim || disk->tenure.anonymous)
+        return 0;
+    /* The record can lag behind the owner's own settings. */
+    return claim->holding ? disk->tenure.self.group : claim->record.owner.group;
+}
+
 /* Returns 0 if the volume is fit to serve, even if the disk has been told not to. */
 static int find_fault(const struct lg_disk *disk, const char **trouble)
 {
@@ -98,6 +108,7 @@ struct lg_disk_status lg_disk_status(const struct lg_disk *disk)
         .role = role_of(disk),
         .owner = claim && claim->record.held ? &claim->record.owner : NULL,
         .generation = claim ? claim->record.generation : 0,
+        .optimized_group = optimized_group(disk),
         .fenced = claim && disk->session.volume->abilities.fenced,
         /* Not the owner alone: any round may take the lock, and freeze before we hear of it. */
         .blocks_takeover = is_shared(disk) && *disk->tenure.self.serial && !disk->session.can_evict,

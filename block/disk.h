@@ -44,6 +44,11 @@ struct lg_disk_status {
     enum lg_role role;
     const struct lg_gateway *owner; /* NULL if there is none, or it is not known */
     uint64_t generation;            /* counts its owners; 0 if it is not known */
+    /*
+     * The ALUA group that hosts should use; 0 if it is not known. During a handover it is still the
+     * last owner's, since a host that finds all paths equal writes through them all.
+     */
+    uint16_t optimized_group;
     bool fenced;
     /* If this process froze, it might keep other gateways from the LUN until it ended. */
     bool blocks_takeover;

@@ -216,8 +216,8 @@ static void publish_report(struct lun *lun, int64_t now)
 
 static void visit_configfs(struct lun *lun, int64_t now)
 {
-    struct alua_view view = {scsi_optimized_group(&lun->unit), lun->unit.identity.local.id};
-    /* A vacancy is soon over, and hosts that heard of it would write through every path. */
+    struct alua_view view = {lg_disk_status(lun->unit.disk).optimized_group,
+                             lun->unit.identity.local.id};
     bool is_news = view.optimized && (view.optimized != lun->announced.optimized ||
                                       view.local != lun->announced.local);
 

@@ -399,15 +399,16 @@ int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struc
     claim->next_round = round.start + IDLE_INTERVAL;
     if (wishes->anonymous)
         return hold_lock_only(&round);
-    if (claim->holding)
-        return renew(&round);
-    if (!*wishes->self.serial) {
+    if (!claim->holding && !*wishes->self.serial) {
         obstruct(&round, -ENOTCONN, "the backstore has no serial number (wwn) yet");
         return 0;
     }
 
-    int result = stand_by(&round);
+    int result = claim->holding ? renew(&round) : stand_by(&round);
 
     claim->watched = true;
+    /* Until we have seen the next owner, our hosts are told of the last. */
+    if (!claim->record.held && round.start < claim->record_time + VACANCY_GRACE / 2)
+        claim->next_round = MIN(claim->next_round, round.start + EAGER_INTERVAL);
     return result;
 }

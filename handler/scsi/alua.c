@@ -10,16 +10,6 @@ enum access_state {
 /* Seconds: how long taking over from a dead gateway can last. */
 #define TRANSITION_TIME 60
 
-uint16_t scsi_optimized_group(const struct scsi_unit *unit)
-{
-    struct lg_disk_status status = lg_disk_status(unit->disk);
-
-    /* The record can lag behind the owner's own settings. */
-    if (status.role == LG_ROLE_CLAIMING || status.role == LG_ROLE_OWNER)
-        return unit->identity.local.id;
-    return status.owner ? status.owner->group : 0;
-}
-
 void scsi_report_target_port_groups(struct scsi_command *command)
 {
     struct scsi_unit *unit = command->unit;
@@ -37,8 +27,10 @@ void scsi_report_target_port_groups(struct scsi_command *command)
         reply[4] = 0x10; /* the extended header */
         reply[5] = TRANSITION_TIME;
     }
+
+    struct lg_disk_status status = lg_disk_status(unit->disk);
     /* Linux believes any path about every group, so one that is cut off speaks only for itself. */
-    bool cut_off = identity->local.id && lg_disk_status(unit->disk).role == LG_ROLE_NONE;
+    bool cut_off = identity->local.id && status.role == LG_ROLE_NONE;
 
     for (unsigned i = 0; i < identity->group_count; i++) {
         const struct scsi_port_group *group = &identity->groups[i];
@@ -49,7 +41,7 @@ void scsi_report_target_port_groups(struct scsi_command *command)
         length += DESCRIPTOR;
         /* No PREF bit: multipath would rank a preferred standby above the owner. */
         descriptor[0] =
-            unit->readonly || group->id == scsi_optimized_group(unit) ? OPTIMIZED : NON_OPTIMIZED;
+            unit->readonly || group->id == status.optimized_group ? OPTIMIZED : NON_OPTIMIZED;
         descriptor[1] = 0x03; /* those two states are all that it reports */
         put_be(descriptor + 2, 2, group->id);
         descriptor[5] = 0x02; /* changed implicitly */

@@ -115,8 +115,6 @@ void scsi_name(const char *serial, uint8_t name[SCSI_NAME_LENGTH]);
 
 void scsi_execute(struct scsi_unit *unit, struct scsi_command *command, int64_t deadline);
 
-/* The owner's ALUA group; 0 if there is none, or it is not known. */
-uint16_t scsi_optimized_group(const struct scsi_unit *unit);
 /*
  * Answers the commands that have waited on other threads until their deadline, or all of them if
  * the disk is closing. Returns when to call again.

@@ -29,6 +29,21 @@ def test_probes_and_reads_leave_ownership_alone(share):
     assert a.status()["role"] == "owner" and b.status()["takeovers"] == 0
 
 
+@ONE
+def test_between_two_owners_the_last_one_stays_optimized(share):
+    """A host that found both paths equal would write through both."""
+    a, b = share()
+    b.release()
+    a.release()
+    for path in a, b:
+        path.wait(role="standby", owner="")
+        assert path.optimized_groups() == [1]
+    b.resume()
+    for path in a, b:
+        path.wait(owner_group=2)
+        assert path.optimized_groups() == [2]
+
+
 @on(FENCED + UNFENCED, ci=["gluster"])
 def test_alternating_writes_stay_correct_and_the_log_blames_the_path_policy(share):
     paths = share()

@@ -365,10 +365,7 @@ struct lg_disk *gateway_disk(struct gateway *gateway)
 
 bool gateway_is_optimized(const struct gateway *gateway)
 {
-    struct lg_disk_status status = lg_disk_status(gateway->process->disk);
-
-    return status.role == LG_ROLE_CLAIMING || status.role == LG_ROLE_OWNER ||
-           (status.owner && status.owner->group == gateway->settings.group);
+    return lg_disk_status(gateway->process->disk).optimized_group == gateway->settings.group;
 }
 
 void gateway_delay_operations(struct gateway *gateway, int64_t delay)

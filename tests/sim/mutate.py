@@ -82,6 +82,8 @@ MUTATIONS = [
              "rival_gets_the_lock_after_an_eviction"),
     Mutation("summons", CLAIM, "lg_plea_leaves_hosts(wishes->plea)", "0",
              "failback_past_a_third_gateway"),
+    Mutation("watching-a-vacancy", CLAIM, "round.start < claim->record_time + VACANCY_GRACE / 2",
+             "0", "last_owner_soon_names_the_next"),
     Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",
              "death_just_after_a_move"),
     Mutation("bounce-ends", TENURE, "tenure->bounces == MAX_BOUNCES", "0", "hosts_that_disagree"),

@@ -289,6 +289,15 @@ static void failback_past_a_third_gateway(void)
     require(b->spells + c->spells == spells, "the failback was undone");
 }
 
+static void last_owner_soon_names_the_next(void)
+{
+    start();
+    take_over(b, false);
+    await_owner(b);
+    run_for(300 * MS);
+    require(!gateway_is_optimized(a), "the last owner still draws the hosts");
+}
+
 static void death_just_after_a_move(void)
 {
     start();
@@ -335,6 +344,7 @@ static const struct scenario {
     SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
     SCENARIO(failback_past_a_third_gateway),
+    SCENARIO(last_owner_soon_names_the_next),
     SCENARIO(death_just_after_a_move),
     SCENARIO(hosts_that_disagree),
 };
