@@ -4,14 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * How long a dead brick stalls I/O, how soon the bricks drop a dead gateway's lock, and how long a
- * brick can lack a write. Clients are sent only the first, so it stands for them all.
- */
 #define MAX_PING_TIMEOUT 10
+/* Clients are sent only the first, so it stands for them all. */
 static const char *const quick_recovery[] = {
-    "network.ping-timeout 10",     "server.tcp-user-timeout 5", "server.keepalive-time 2",
-    "server.keepalive-interval 1", "server.keepalive-count 3",  "cluster.heal-timeout 30",
+    /* How long a dead brick stalls I/O. */
+    "network.ping-timeout 10",
+    /* How soon the bricks drop a dead gateway's lock. */
+    "server.tcp-user-timeout 5",
+    "server.keepalive-time 2",
+    "server.keepalive-interval 1",
+    "server.keepalive-count 3",
+    /* A notice to that gateway, as when the healer looks at its file, would start the wait anew. */
+    "features.locks-notify-contention off",
+    /* How long a brick can lack a write. */
+    "cluster.heal-timeout 30",
 };
 
 struct options {
