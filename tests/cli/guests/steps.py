@@ -41,9 +41,10 @@ def wait_for_priorities(rig: Rig, owner: ManagedGateway, standby: ManagedGateway
                                   check=False).stdout.splitlines()
         found = {}
         for disk, state, priority in (row.split() for row in rows if len(row.split()) == 3):
+            # Unlike `address`, this can be read while the connection is down.
             address = rig.host.guest.shell(
-                'cat /sys/block/"$1"/device/../../connection*/iscsi_connection/*/address',
-                disk).stdout.strip()
+                'cat /sys/block/"$1"/device/../../connection*/iscsi_connection/*/"$2"',
+                disk, "persistent_address").stdout.strip()
             found[address] = (state, int(priority))
         return found
 
