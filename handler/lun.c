@@ -321,8 +321,9 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
 
     if (result)
         return lg_fail_errno(error, -result, "cannot make an event descriptor");
-    if (block_size != 512 && block_size != 4096)
-        return lg_fail(error, EINVAL, "hw_block_size is %u; use 512 or 4096", block_size);
+    if (block_size < 512 || block_size > 4096 || block_size & (block_size - 1))
+        return lg_fail(error, EINVAL, "hw_block_size is %u; use 512, 1024, 2048 or 4096",
+                       block_size);
     if (!size)
         return lg_fail(error, EINVAL, "the size is less than one block");
     lun->folder = configfs_folder(device);

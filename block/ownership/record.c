@@ -41,6 +41,13 @@ static const struct field request_fields[] = {
     {0},
 };
 
+static const struct field export_fields[] = {
+    FIELD(lg_export_record, "serial", serial, true),
+    FIELD(lg_export_record, "changes", changes, true),
+    FIELD(lg_export_record, "retired", retired, false),
+    {0},
+};
+
 static uint64_t load_number(const void *record, const struct field *field)
 {
     const void *at = (const char *)record + field->offset;
@@ -74,7 +81,7 @@ static char *format(const void *record, const struct field *fields)
         g_string_append(text, field->key);
         g_string_append_c(text, '=');
         if (field->is_text)
-            g_string_append_uri_escaped(text, (const char *)record + field->offset, "/", FALSE);
+            g_string_append_uri_escaped(text, (const char *)record + field->offset, "/=", FALSE);
         else
             g_string_append_printf(text, "%" G_GUINT64_FORMAT, load_number(record, field));
         g_string_append_c(text, '\n');
@@ -122,22 +129,31 @@ static int write_record(struct lg_volume *volume, const char *name, const void *
     return volume->engine->set_record(volume, name, text, error);
 }
 
+/* Leaves `record` alone if the volume has none. `remedy` mends a damaged one. */
+static int read_record(struct lg_volume *volume, const char *name, void *record,
+                       const struct field *fields, const char *remedy, GError **error)
+{
+    g_autofree char *text = NULL;
+    const char *subject = fields == owner_fields ? "ownership" : name;
+    int result = volume->engine->get_record(volume, name, &text, error);
+
+    if (result || !*text)
+        return result;
+    result = parse(text, record, fields);
+    if (result == -EPROTO)
+        return lg_fail(error, EPROTO, "its %s record is from a later Lungate; upgrade this",
+                       subject);
+    if (result)
+        return lg_fail(error, EBADMSG, "its %s record is damaged; %s writes a new one", subject,
+                       remedy);
+    return 0;
+}
+
 static int read_owner(struct lg_volume *volume, const char *name, struct lg_owner_record *record,
                       GError **error)
 {
-    g_autofree char *text = NULL;
-    int result = volume->engine->get_record(volume, name, &text, error);
-
     *record = (struct lg_owner_record){0};
-    if (result || !*text)
-        return result;
-    result = parse(text, record, owner_fields);
-    if (result == -EPROTO)
-        return lg_fail(error, EPROTO, "its ownership record is from a later Lungate; upgrade this");
-    if (result)
-        return lg_fail(error, EBADMSG,
-                       "its ownership record is damaged; a confirmed takeover writes a new one");
-    return 0;
+    return read_record(volume, name, record, owner_fields, "a confirmed takeover", error);
 }
 
 int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error)
@@ -179,9 +195,40 @@ int lg_write_request(struct lg_volume *volume, const struct lg_request_record *r
     return write_record(volume, "request", record, request_fields, error);
 }
 
+int lg_read_export(struct lg_volume *volume, struct lg_export_record *record, GError **error)
+{
+    *record = (struct lg_export_record){0};
+    return read_record(volume, "export", record, export_fields, "'lungate publish'", error);
+}
+
+int lg_write_export(struct lg_volume *volume, const struct lg_export_record *record, GError **error)
+{
+    return write_record(volume, "export", record, export_fields, error);
+}
+
+bool lg_changes_include(const char *own, const char *required)
+{
+    g_autoptr(GHashTable) held = g_uri_parse_params(own, -1, " ", G_URI_PARAMS_NONE, NULL);
+    g_autoptr(GHashTable) needed = g_uri_parse_params(required, -1, " ", G_URI_PARAMS_NONE, NULL);
+    GHashTableIter authors;
+
+    if (!held || !needed)
+        return false;
+    g_hash_table_iter_init(&authors, needed);
+    for (void *author; g_hash_table_iter_next(&authors, &author, NULL);) {
+        uint64_t has, needs;
+
+        if (!parse_number(held, author, &has) || !parse_number(needed, author, &needs) ||
+            has < needs)
+            return false;
+    }
+    return true;
+}
+
 int lg_clear_records(struct lg_volume *volume, GError **error)
 {
     return volume->engine->set_record(volume, "request", "", error)
+               ?: volume->engine->set_record(volume, "export", "", error)
                ?: volume->engine->set_record(volume, "intent", "", error)
                ?: volume->engine->set_record(volume, "owner", "", error);
 }

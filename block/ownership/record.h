@@ -9,6 +9,11 @@
 /* The group of a gateway that has ALUA groups, and no open portal in any. */
 #define LG_NO_OPEN_GROUP UINT16_MAX
 
+/* Of a list of changes, with its null. */
+#define LG_CHANGES_SIZE 512
+/* In the owner's record of a retired volume. No LUN has it, so every release refuses the volume. */
+#define LG_RETIRED_SERIAL "(retired)"
+
 /* A gateway, as its configuration describes it for one LUN. */
 struct lg_gateway {
     char serial[256]; /* the LUN's; empty until it is set */
@@ -53,6 +58,17 @@ struct lg_request_record {
     uint64_t size;
 };
 
+/* What a gateway must know of its export before it may serve the volume. It needs no lock. */
+struct lg_export_record {
+    char serial[256]; /* of the LUN that it is meant for; empty if there is no record */
+    /* AUTHOR=GENERATION for each machine where the export was changed, with spaces between. */
+    char changes[LG_CHANGES_SIZE];
+    bool retired; /* the LUN has gone to another volume */
+};
+
+/* Whether `own` has every author of `required`, at that generation or a later one. */
+bool lg_changes_include(const char *own, const char *required);
+
 /* These block. A damaged record gives -EBADMSG, and one from a later release -EPROTO. */
 int lg_read_owner(struct lg_volume *volume, struct lg_owner_record *record, GError **error);
 int lg_write_owner(struct lg_volume *volume, const struct lg_owner_record *record, GError **error);
@@ -65,6 +81,9 @@ int lg_write_intent(struct lg_volume *volume, const struct lg_owner_record *reco
 int lg_read_request(struct lg_volume *volume, struct lg_request_record *record, GError **error);
 int lg_write_request(struct lg_volume *volume, const struct lg_request_record *record,
                      GError **error);
+int lg_read_export(struct lg_volume *volume, struct lg_export_record *record, GError **error);
+int lg_write_export(struct lg_volume *volume, const struct lg_export_record *record,
+                    GError **error);
 
 /* Leaves the volume as if no LUN had ever had it. For the holder of the lock. */
 int lg_clear_records(struct lg_volume *volume, GError **error);
