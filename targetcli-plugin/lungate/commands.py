@@ -88,8 +88,8 @@ _VOLUME = Parameter("volume", "as in gluster/vol@s1+s2+s3/db1.img or rbd/pool/db
                     required=True)
 _NEW_SIZE = Parameter("size", "as in 100G; not needed if the volume exists", "SIZE",
                       values.parse_size)
-_BLOCK_SIZE = Parameter("block_size", "512, the default, or 4096", "BYTES", values.parse_size,
-                        default=512)
+_BLOCK_SIZE = Parameter("block_size", "512, the default, 1024, 2048 or 4096", "BYTES",
+                        values.parse_size, default=512)
 _GATEWAY_HELP = "its IP address, or ADDRESS=PORTAL[+PORTAL...] if hosts use others"
 _SNAPSHOT = _operand("snapshot", "the snapshot's name", "SNAPSHOT")
 _DRY_RUN = Parameter("dry_run", "only say what would change")

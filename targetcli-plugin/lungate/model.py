@@ -12,7 +12,7 @@ from lungate.errors import LungateError, invalid
 from lungate.values import format_size, is_wildcard, split_portal
 
 CHAP_MODES = ("off", "one-way", "mutual")
-BLOCK_SIZES = (512, 4096)
+BLOCK_SIZES = (512, 1024, 2048, 4096)
 # As many port groups as the handler reports.
 MAX_GATEWAYS = 32
 
@@ -176,7 +176,7 @@ def _validate_luns(export: Export) -> None:
     _require_distinct((lun.wwid for lun in export.luns), "WWID", "luns")
     for index, lun in enumerate(export.luns):
         if lun.block_size not in BLOCK_SIZES:
-            raise Fault("the block size is 512 or 4096", "luns", index, "block_size")
+            raise Fault("the block size is 512, 1024, 2048 or 4096", "luns", index, "block_size")
         check_size(lun.size, lun.block_size, "luns", index, "size")
         if lun.preferred and lun.preferred not in export.addresses:
             raise Fault(f"{lun.preferred} is not one of the export's gateways",

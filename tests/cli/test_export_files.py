@@ -47,6 +47,17 @@ def test_the_same_meaning(load, old, new):
     assert load(SAMPLE.replace(old, new)) == load(SAMPLE)
 
 
+def test_block_sizes(load):
+    def with_block_size(size):
+        return load(SAMPLE.replace("  size:", f"  block_size: {size}\n  size:"))
+
+    for size in 512, 1024, 2048, 4096:
+        assert with_block_size(size).luns[0].block_size == size
+    for size in 256, 1536, 8192:
+        with pytest.raises(LungateError, match="512, 1024, 2048 or 4096"):
+            with_block_size(size)
+
+
 def test_a_comment_in_another_encoding(load):
     assert load(SAMPLE + "# für Köln\n", "latin-1") == load(SAMPLE)
 
