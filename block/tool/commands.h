@@ -6,9 +6,12 @@
 /* The command line, checked. The volumes are not open yet, and main() closes them. */
 struct job {
     struct volume volume; /* the first address */
-    struct volume target; /* the second, of clone and copy */
+    struct volume target; /* the second, of clone, copy and compare */
     const char *name;     /* of a snapshot */
-    uint64_t size;
+    char *serial;
+    char *changes;
+    uint64_t size; /* 0 if none was given */
+    gboolean force;
     gboolean preallocate;
     gboolean confirm;
     gboolean verify;
@@ -25,10 +28,15 @@ int command_copy(struct job *job, GError **error);
 /* disown.c */
 int command_disown(struct job *job, GError **error);
 
+/* export.c */
+int command_require(struct job *job, GError **error);
+int command_retire(struct job *job, GError **error);
+
 /* inspect.c */
 int command_address(struct job *job, GError **error);
 int command_info(struct job *job, GError **error);
 int command_check(struct job *job, GError **error);
+int command_compare(struct job *job, GError **error);
 
 /* manage.c */
 int command_grow(struct job *job, GError **error);

@@ -3,7 +3,10 @@
 #include "block/tool/commands.h"
 #include "block/tool/io.h"
 #include "block/tool/report.h"
+#include "block/tool/stream.h"
 #include "block/tool/watchdog.h"
+
+#include <inttypes.h>
 
 /* Some volumes can only be mapped by asking about each of millions of objects. */
 #define MAP_LIMIT (3 * LG_SECOND)
@@ -94,12 +97,34 @@ static void report_owner(const struct lg_owner_record *record)
     JsonObject *object = json_object_new();
 
     json_object_set_boolean_member(object, "held", record->held);
+    json_object_set_boolean_member(object, "has_hosts", record->held && record->owner.hosts);
     json_object_set_string_member(object, "owner", owner);
     json_object_set_string_member(object, "serial", serial);
     json_object_set_int_member(object, "generation", (int64_t)record->generation);
     json_object_set_object_member(report_json(), "ownership", object);
     report_line("Owner:         %s%s\nLUN serial:    %s", owner, record->held ? "" : " (released)",
                 serial);
+}
+
+static void report_export(const struct lg_export_record *record)
+{
+    if (!*record->serial) {
+        json_object_set_null_member(report_json(), "export");
+        return;
+    }
+
+    g_autofree char *serial = g_strescape(record->serial, NULL);
+    g_autofree char *changes = g_strescape(record->changes, NULL);
+    JsonObject *object = json_object_new();
+
+    json_object_set_string_member(object, "serial", serial);
+    json_object_set_string_member(object, "changes", changes);
+    json_object_set_boolean_member(object, "retired", record->retired);
+    json_object_set_object_member(report_json(), "export", object);
+    if (record->retired)
+        report_line("Export:        retired from LUN %s", serial);
+    else
+        report_line("Export:        LUN %s requires %s", serial, *changes ? changes : "no changes");
 }
 
 int command_address(struct job *job, GError **error G_GNUC_UNUSED)
@@ -118,6 +143,7 @@ int command_info(struct job *job, GError **error)
     struct volume *volume = &job->volume;
     g_autoptr(GArray) snapshots = NULL;
     struct lg_owner_record record = {0};
+    struct lg_export_record export = {0};
     int64_t allocated = UNKNOWN;
     bool unfinished = false, in_use = false;
     /* The claim comes last, so that a LUN that is starting is kept out for only a moment. */
@@ -127,6 +153,7 @@ int command_info(struct job *job, GError **error)
                      ?: volume_snapshots(volume, &snapshots, error)
                      ?: count_allocated(volume, &allocated, error)
                      ?: volume_read_owner(volume, &record, error)
+                     ?: volume_read_export(volume, &export, error)
                      ?: fails_with(EBUSY, volume_claim(volume, error), &in_use, error);
 
     if (result)
@@ -138,6 +165,7 @@ int command_info(struct job *job, GError **error)
     report_space(volume, allocated);
     report_line("In use:        %s", yes_or_no(in_use));
     report_owner(&record);
+    report_export(&export);
     report_abilities(volume);
     report_line("Snapshots:     %u", snapshots->len);
     report_snapshots(snapshots, "  ");
@@ -214,5 +242,33 @@ int command_check(struct job *job, GError **error)
                        worst == LG_UNSAFE ? "to serve" : "behind several gateways");
     report_line("%s is reachable, and safe behind %s", volume->address->location,
                 worst == LG_ONE_GATEWAY ? "one gateway" : "one gateway or several");
+    return 0;
+}
+
+int command_compare(struct job *job, GError **error)
+{
+    struct volume *first = &job->volume, *second = &job->target;
+    int result = volume_open(first, error) ?: volume_open(second, error);
+
+    if (result)
+        return result;
+
+    uint64_t size = job->size ?: MAX(first->size, second->size);
+    const struct volume *shorter = first->size < second->size ? first : second;
+
+    if (shorter->size < size)
+        return lg_fail(error, ERROR_MISMATCH,
+                       "%s and %s differ: %s ends at byte %" PRIu64 " of %" PRIu64,
+                       first->address->location, second->address->location,
+                       shorter->address->location, shorter->size, size);
+    result = stream_compare(first, second, size, error);
+    if (result)
+        return result;
+
+    g_autofree char *text = describe_size(size);
+
+    json_object_set_boolean_member(report_json(), "equal", true);
+    report_line("%s and %s hold the same %s", first->address->location, second->address->location,
+                text);
     return 0;
 }

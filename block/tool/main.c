@@ -12,8 +12,9 @@
 enum trait {
     CHANGES = 1 << 0,  /* its first address must be writable */
     NAMED = 1 << 1,    /* a snapshot's name follows the address */
-    TARGETED = 1 << 2, /* a second address follows it */
+    TARGETED = 1 << 2, /* a second address follows it, which must be writable */
     SIZED = 1 << 3,    /* it needs --size */
+    PAIRED = 1 << 4,   /* a second address follows it, which is only read */
 };
 
 static struct job job = {.verify = TRUE};
@@ -46,6 +47,25 @@ static const GOptionEntry disown_options[] = {
      "Vouch that whoever had the volume is stopped, or powered off", NULL},
     {0},
 };
+static const GOptionEntry compare_options[] = {
+    {"size", 's', 0, G_OPTION_ARG_STRING, &size_text, "Compare only this much, from the start",
+     "SIZE"},
+    {0},
+};
+static const GOptionEntry require_options[] = {
+    {"serial", 0, 0, G_OPTION_ARG_FILENAME, &job.serial, "The LUN's serial", "SERIAL"},
+    {"changes", 0, 0, G_OPTION_ARG_FILENAME, &job.changes,
+     "AUTHOR=GENERATION entries, with a space between them", "TEXT"},
+    {"force", 0, 0, G_OPTION_ARG_NONE, &job.force,
+     "Replace changes that these do not include, and end a retirement", NULL},
+    {0},
+};
+static const GOptionEntry retire_options[] = {
+    {"serial", 0, 0, G_OPTION_ARG_FILENAME, &job.serial, "The LUN's serial", "SERIAL"},
+    {"confirm", 0, 0, G_OPTION_ARG_NONE, &job.confirm,
+     "Vouch that an owner that does not answer is stopped, or powered off", NULL},
+    {0},
+};
 static const GOptionEntry copy_options[] = {
     {"no-verify", 0, G_OPTION_FLAG_REVERSE, G_OPTION_ARG_NONE, &job.verify,
      "Do not read the copy back", NULL},
@@ -70,6 +90,10 @@ static const struct command {
     {"delete", "ADDRESS", "Delete it", command_delete, CHANGES, NULL},
     {"disown", "ADDRESS --confirm", "Free it from a gateway that is gone", command_disown, CHANGES,
      disown_options},
+    {"require", "ADDRESS --serial SERIAL --changes TEXT", "Keep outdated gateways from serving it",
+     command_require, CHANGES, require_options},
+    {"retire", "ADDRESS --serial SERIAL", "Keep all gateways from serving it", command_retire,
+     CHANGES, retire_options},
     {"snapshot create", "ADDRESS NAME", "Take a snapshot", command_snapshot_create, CHANGES | NAMED,
      NULL},
     {"snapshot list", "ADDRESS", "List its snapshots, oldest first", command_snapshot_list, 0,
@@ -82,15 +106,24 @@ static const struct command {
      NULL},
     {"copy", "SOURCE TARGET", "Copy to a new volume on any engine", command_copy, TARGETED,
      copy_options},
+    {"compare", "ADDRESS OTHER", "See that two volumes hold the same data", command_compare, PAIRED,
+     compare_options},
 };
 
+#define USAGE_WIDTH 31
 #define COMMANDS_END (commands + G_N_ELEMENTS(commands))
 
 static void report_help(void)
 {
     report_line("Usage: lungate-volume COMMAND [--json] [OPTION...]\n");
-    for (const struct command *c = commands; c < COMMANDS_END; c++)
-        report_line("  %s %-*s %s", c->name, 30 - (int)strlen(c->name), c->operands, c->summary);
+    for (const struct command *c = commands; c < COMMANDS_END; c++) {
+        g_autofree char *usage = g_strdup_printf("%s %s", c->name, c->operands);
+
+        if (strlen(usage) > USAGE_WIDTH)
+            report_line("  %s\n  %*s %s", usage, USAGE_WIDTH, "", c->summary);
+        else
+            report_line("  %-*s %s", USAGE_WIDTH, usage, c->summary);
+    }
     report_line("\nlungate-volume COMMAND --help gives a command's options.\n\n%s",
                 lg_address_help);
 }
@@ -154,16 +187,19 @@ static int parse_options(const struct command *command, char **words, char ***op
     if (!g_option_context_parse(context, &count, &words, &cause))
         return lg_fail(error, EINVAL, "%s; see lungate-volume %s --help", cause->message,
                        command->name);
-    if (!*operands || g_strv_length(*operands) != (command->traits & (NAMED | TARGETED) ? 2 : 1) ||
+    if (!*operands ||
+        g_strv_length(*operands) != (command->traits & (NAMED | TARGETED | PAIRED) ? 2 : 1) ||
         (command->traits & SIZED && !size_text))
         return lg_fail(error, EINVAL, "usage: lungate-volume %s", usage);
     return timeout > 0 ? 0 : lg_fail(error, EINVAL, "--timeout must be at least 1 second");
 }
 
-static int parse_volume_size(GError **error)
+static int parse_size(const struct command *command, GError **error)
 {
     if (lg_parse_size(size_text, &job.size, error))
         return -EINVAL;
+    if (!(command->traits & SIZED))
+        return job.size ? 0 : lg_fail(error, EINVAL, "--size must be at least 1 byte");
     if (job.size && job.size % SECTOR_SIZE == 0)
         return 0;
     return lg_fail(error, EINVAL,
@@ -191,17 +227,19 @@ static int run(char **words, GError **error)
     g_auto(GStrv) operands = NULL;
 
     if (!command || parse_options(command, words, &operands, error) ||
-        (command->traits & SIZED && parse_volume_size(error)))
+        (size_text && parse_size(command, error)))
         return -EINVAL;
     watchdog_start(timeout);
 
     bool targeted = command->traits & TARGETED;
+    int result = name_volume(&job.volume, targeted ? "source" : "address", operands[0],
+                             command->traits & CHANGES, error);
 
+    if (!result && command->traits & (TARGETED | PAIRED))
+        result =
+            name_volume(&job.target, targeted ? "address" : "other", operands[1], targeted, error);
     job.name = command->traits & NAMED ? operands[1] : NULL;
-    return name_volume(&job.volume, targeted ? "source" : "address", operands[0],
-                       command->traits & CHANGES, error)
-               ?: (targeted ? name_volume(&job.target, "address", operands[1], true, error) : 0)
-               ?: io_init(error) ?: command->run(&job, error);
+    return result ?: io_init(error) ?: command->run(&job, error);
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv)

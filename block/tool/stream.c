@@ -6,6 +6,8 @@
 #include "block/tool/report.h"
 #include "block/tool/watchdog.h"
 
+#include <inttypes.h>
+#include <string.h>
 #include <xxhash.h>
 
 #define CHUNK LG_MIB
@@ -13,20 +15,32 @@
 /* Syncing as we go keeps the store's disks busy, and leaves little for the end. */
 #define FLUSH_INTERVAL (32 * LG_MIB)
 
-/* Carries one chunk at a time: a read, then a write for each run of blocks that are not zero. */
+/*
+ * Carries one chunk at a time: a read, then a write for each run of blocks that are not zero. In a
+ * comparison, a second read takes the place of the writes.
+ */
 struct lane {
     struct io io;
     struct stream *stream;
     char *buffer;
+    char *other_buffer;
     struct lg_range chunk;
     uint64_t position;   /* within the chunk */
     uint64_t run_length; /* of the write in progress */
 };
 
+/* The last answer from a volume's map. */
+struct extent {
+    uint64_t end;
+    bool hole;
+};
+
 struct stream {
-    struct volume *shape; /* gives the size and, if there is a source, the holes to skip */
+    uint64_t size;        /* a comparison cuts it short at each difference */
+    struct volume *shape; /* gives the holes to skip; NULL if there is no source */
     struct volume *from;  /* NULL: zeros, which are written */
     struct volume *to;    /* NULL: only read */
+    struct volume *other; /* is compared with `from`; may be NULL */
     uint64_t block_size;  /* the least that is skipped for being zero */
     bool wants_digest;
 
@@ -96,6 +110,22 @@ static void write_next_run(struct lane *lane)
     }
 }
 
+static void compare_chunk(struct lane *lane)
+{
+    struct stream *stream = lane->stream;
+    uint64_t same = 0;
+
+    if (lane->io.volume != stream->other) {
+        io_start(&lane->io, stream->other, LG_OP_READ, lane->chunk, lane->other_buffer);
+        return;
+    }
+    if (memcmp(lane->buffer, lane->other_buffer, lane->chunk.length) == 0)
+        return;
+    while (lane->buffer[same] == lane->other_buffer[same])
+        same++;
+    stream->size = MIN(stream->size, lane->chunk.offset + same);
+}
+
 static void lane_done(struct io *io)
 {
     struct lane *lane = lg_container_of(io, struct lane, io);
@@ -103,6 +133,10 @@ static void lane_done(struct io *io)
 
     if (io_result(io, first_error(stream)) || has_stopped(stream))
         return;
+    if (stream->other) {
+        compare_chunk(lane);
+        return;
+    }
     stream->written += lane->run_length;
     if (!stream->flush.busy && stream->written - stream->flushed >= FLUSH_INTERVAL)
         start_flush(stream);
@@ -123,8 +157,8 @@ static struct lane *await_lane(struct stream *stream)
 /* Sends chunks until `end` is covered, and returns where the last of them ends. */
 static uint64_t send_chunks(struct stream *stream, uint64_t offset, uint64_t end)
 {
-    for (struct lane *lane; offset < end && (lane = await_lane(stream));) {
-        uint64_t length = MIN(CHUNK - offset % CHUNK, stream->shape->size - offset);
+    for (struct lane *lane; offset < end && (lane = await_lane(stream)) && offset < stream->size;) {
+        uint64_t length = MIN(CHUNK - offset % CHUNK, stream->size - offset);
 
         lane->chunk = (struct lg_range){offset, length};
         lane->position = 0;
@@ -138,27 +172,37 @@ static uint64_t send_chunks(struct stream *stream, uint64_t offset, uint64_t end
     return offset;
 }
 
+static int follow_map(struct volume *volume, uint64_t offset, struct extent *extent, GError **error)
+{
+    if (!volume || offset < extent->end)
+        return 0;
+    return io_map(volume, offset, &extent->end, &extent->hole, error);
+}
+
 static void send_all(struct stream *stream)
 {
-    uint64_t size = stream->shape->size;
+    /* With no source nothing is skipped, and with no other volume the source alone decides. */
+    struct extent own = {.end = stream->shape ? 0 : UINT64_MAX, .hole = false};
+    struct extent other = {.end = stream->other ? 0 : UINT64_MAX, .hole = true};
 
-    for (uint64_t offset = 0; offset < size && !has_stopped(stream);) {
+    for (uint64_t offset = 0; offset < stream->size && !has_stopped(stream);) {
         g_autoptr(GError) error = NULL;
-        uint64_t end = size;
-        bool hole = false;
 
-        if (stream->from && io_map(stream->shape, offset, &end, &hole, &error)) {
+        if (follow_map(stream->shape, offset, &own, &error) ||
+            follow_map(stream->other, offset, &other, &error)) {
             g_propagate_error(first_error(stream), g_steal_pointer(&error));
             return;
         }
 
+        uint64_t end = MIN(own.end, other.end);
         uint64_t whole_blocks_end = end - end % stream->block_size;
 
-        if (hole && whole_blocks_end > offset)
+        if (own.hole && other.hole && whole_blocks_end > offset)
             offset = whole_blocks_end;
         else
             offset = send_chunks(stream, offset, end);
-        progress_show(MIN(offset, size - 1));
+        if (offset < stream->size)
+            progress_show(offset);
     }
 }
 
@@ -181,21 +225,25 @@ static unsigned lanes_for(const struct volume *volume)
 /* Leaves the last flush running. */
 static void run(struct stream *stream, const char *activity)
 {
-    stream->lane_count = MIN(lanes_for(stream->from), lanes_for(stream->to));
+    stream->lane_count = MIN(lanes_for(stream->from), lanes_for(stream->to ?: stream->other));
     stream->flush.done = flush_done;
     for (unsigned i = 0; i < stream->lane_count; i++)
-        stream->lanes[i] =
-            (struct lane){.io.done = lane_done, .stream = stream, .buffer = g_malloc0(CHUNK)};
-    progress_begin(activity, stream->shape->size);
+        stream->lanes[i] = (struct lane){.io.done = lane_done,
+                                         .stream = stream,
+                                         .buffer = g_malloc0(CHUNK),
+                                         .other_buffer = stream->other ? g_malloc(CHUNK) : NULL};
+    progress_begin(activity, stream->size);
     send_all(stream);
     drain(stream);
-    for (unsigned i = 0; i < stream->lane_count; i++)
+    for (unsigned i = 0; i < stream->lane_count; i++) {
         g_free(stream->lanes[i].buffer);
+        g_free(stream->lanes[i].other_buffer);
+    }
     if (has_stopped(stream))
         return;
     if (stream->to)
         start_flush(stream);
-    progress_show(stream->shape->size);
+    progress_show(stream->size);
 }
 
 static int finish(struct stream *stream, GError **error)
@@ -212,7 +260,7 @@ static int finish(struct stream *stream, GError **error)
 
 int stream_preallocate(struct volume *target, GError **error)
 {
-    struct stream zeros = {.shape = target, .to = target, .block_size = CHUNK};
+    struct stream zeros = {.size = target->size, .to = target, .block_size = CHUNK};
 
     run(&zeros, "Allocating");
     return finish(&zeros, error);
@@ -224,13 +272,17 @@ int stream_copy(struct volume *source, struct volume *target, bool verify, uint6
     /* Where small holes save no space, skipping them would only cut one write into many. */
     uint64_t block_size =
         target->handle->abilities.discard_unit > 4 * LG_KIB ? 64 * LG_KIB : 4 * LG_KIB;
-    struct stream copy = {.shape = source,
+    struct stream copy = {.size = source->size,
+                          .shape = source,
                           .from = source,
                           .to = target,
                           .block_size = block_size,
                           .wants_digest = verify};
-    struct stream check = {
-        .shape = source, .from = target, .block_size = block_size, .wants_digest = true};
+    struct stream check = {.size = source->size,
+                           .shape = source,
+                           .from = target,
+                           .block_size = block_size,
+                           .wants_digest = true};
 
     run(&copy, "Copying");
     if (verify && !copy.error)
@@ -243,5 +295,20 @@ int stream_copy(struct volume *source, struct volume *target, bool verify, uint6
     if (!result && copy.digest != check.digest)
         return lg_fail(error, ERROR_MISMATCH, "%s: what was read back differs from the source",
                        target->address->location);
+    return result;
+}
+
+int stream_compare(struct volume *first, struct volume *second, uint64_t size, GError **error)
+{
+    struct stream both = {
+        .size = size, .shape = first, .from = first, .other = second, .block_size = SECTOR_SIZE};
+
+    run(&both, "Comparing");
+
+    int result = finish(&both, error);
+
+    if (!result && both.size < size)
+        return lg_fail(error, ERROR_MISMATCH, "%s and %s differ, first at byte %" PRIu64,
+                       first->address->location, second->address->location, both.size);
     return result;
 }

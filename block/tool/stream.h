@@ -12,3 +12,5 @@ int stream_preallocate(struct volume *target, GError **error);
  */
 int stream_copy(struct volume *source, struct volume *target, bool verify, uint64_t *copied,
                 GError **error);
+/* Reads the first `size` bytes of both. ERROR_MISMATCH names the first byte that differs. */
+int stream_compare(struct volume *first, struct volume *second, uint64_t size, GError **error);

@@ -75,6 +75,19 @@ int volume_read_owner(struct volume *volume, struct lg_owner_record *record, GEr
     return 0;
 }
 
+int volume_read_export(struct volume *volume, struct lg_export_record *record, GError **error)
+{
+    *record = (struct lg_export_record){0};
+
+    int result = volume->address->snapshot ? 0 : lg_read_export(volume->handle, record, error);
+
+    if (result != -EBADMSG)
+        return optional(volume, result, error);
+    g_clear_error(error);
+    *record = (struct lg_export_record){0};
+    return 0;
+}
+
 /* A gateway that has lost its lock may still have writes under way, and hosts that await it. */
 static int require_released(struct volume *volume, GError **error)
 {

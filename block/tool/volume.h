@@ -32,6 +32,8 @@ int volume_result(const struct volume *volume, int result, GError **error);
 
 /* All zero if there is none. A damaged one counts as held. */
 int volume_read_owner(struct volume *volume, struct lg_owner_record *record, GError **error);
+/* All zero if there is none, or it is damaged. */
+int volume_read_export(struct volume *volume, struct lg_export_record *record, GError **error);
 
 /*
  * The one judge of whether a volume is being served: -EBUSY if it is. Otherwise nobody can serve it

@@ -95,7 +95,7 @@ def test_text_for_people(lab, source):
 def test_the_manual_has_every_command_option_and_status(lab):
     manual = (paths.SOURCE / "docs" / "volumes.md").read_text()
     overview = lab.run([PROGRAM, "--help"]).stdout
-    commands = re.findall(r"^  ([a-z ]+) [A-Z]", overview, re.MULTILINE)
+    commands = re.findall(r"^  ([a-z][a-z ]+) [A-Z]", overview, re.MULTILINE)
     assert {"create", "snapshot list", "copy"} < set(commands)
     for command in commands:
         assert f"`{command} " in manual

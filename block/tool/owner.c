@@ -1,0 +1,46 @@
+#include "block/tool/owner.h"
+
+#include "block/ownership/claim.h"
+#include "block/tool/watchdog.h"
+
+#define POLL_INTERVAL (100 * LG_MILLISECOND)
+
+bool owner_is_fenced(const struct volume *volume, const struct lg_owner_record *record)
+{
+    return record->fenced && volume->handle->abilities.fenced;
+}
+
+int64_t owner_silence_limit(const struct volume *volume, const struct lg_owner_record *record)
+{
+    return LG_LEASE + (owner_is_fenced(volume, record) ? LG_LEASE : LG_SETTLE_WAIT);
+}
+
+int owner_ask(struct volume *volume, const struct lg_owner_record *record, enum lg_plea plea,
+              GError **error)
+{
+    struct lg_request_record request = {
+        .generation = record->generation, .nonce = record->heard + 1, .plea = plea};
+
+    return volume_result(volume, lg_write_request(volume->handle, &request, error), error);
+}
+
+int owner_pause(GError **error)
+{
+    g_usleep(POLL_INTERVAL);
+    return watchdog_check_signals(error);
+}
+
+int owner_seize_lock(struct volume *volume, const struct lg_owner_record *record, bool confirmed,
+                     GError **error)
+{
+    const struct lg_engine *engine = volume->engine;
+    int result = engine->lock(volume->handle, error);
+    /* An engine that fences can tell a dead holder, so one that is no gateway is a live program. */
+    bool may_evict = record->held || (confirmed && !volume->handle->abilities.fenced);
+
+    if (result == -EBUSY && engine->evict && may_evict) {
+        g_clear_error(error);
+        result = engine->evict(volume->handle, error) ?: engine->lock(volume->handle, error);
+    }
+    return volume_result(volume, result, error);
+}
