@@ -13,6 +13,7 @@ from lungate.errors import EXIT_STATUSES, LungateError, invalid
 from lungate.peers import Site
 
 _SHELL_HELP = "Start targetcli with these commands under /lungate"
+_HELP_WORDS = ("-h", "--help", "help")
 
 
 def _option(parameter: Parameter) -> str:
@@ -41,8 +42,15 @@ class _Parser(argparse.ArgumentParser):
         raise invalid(f"{message}; see '{self.prog} --help'")
 
 
-def _overview() -> str:
+def _group(word: str) -> list[str]:
+    """The commands of two words that begin with this one."""
+    return [name for name in COMMANDS if name.startswith(f"{word} ")]
+
+
+def _overview(word: str) -> str:
+    """Of the group that the word names, or else of every command."""
     entries = {name: command.help for name, command in COMMANDS.items()} | {"shell": _SHELL_HELP}
+    entries = {name: entries[name] for name in _group(word) or entries}
     return "\n".join(["Usage: lungate COMMAND [--json] [OPTION...]", "",
                       *(f"  {name:17}{text}" for name, text in entries.items()), "",
                       "'lungate COMMAND --help' gives a command's options."])
@@ -53,8 +61,7 @@ def _find(words: list[str]) -> tuple[Command, list[str]]:
     for length in 1, 2:
         if command := COMMANDS.get(" ".join(words[:length])):
             return command, words[length:]
-    close = ([name for name in COMMANDS if name.startswith(f"{words[0]} ")]
-             or difflib.get_close_matches(words[0], COMMANDS, 1))
+    close = _group(words[0]) or difflib.get_close_matches(words[0], COMMANDS, 1)
     raise invalid(f"{words[0]!r} is not a whole command; " + (
         f"did you mean {' or '.join(map(repr, close))}?" if close else "see 'lungate --help'"))
 
@@ -84,8 +91,11 @@ def run(arguments: list[str], site: Site = frontend.SITE) -> int:
         return 0
     as_json = "--json" in arguments
     words = [word for word in arguments if word != "--json"] or ["--help"]
-    if words[0] in ("-h", "--help", "help"):
-        print(_overview())
+    if words[0] in _HELP_WORDS:
+        print(_overview(words[-1]))
+        return 0
+    if _group(words[0]) and len(words) > 1 and words[1] in _HELP_WORDS:
+        print(_overview(words[0]))
         return 0
     if words[0] == "--version":
         frontend.show(Reply(f"lungate {__version__}", {"version": __version__}), as_json)

@@ -18,6 +18,13 @@ from lungate.model import Credentials, Export, Fault, Gateway, Host, Login, Lun,
 VERSION = 1
 _LOGIN_KEYS = ("user", "secret", "mutual_user", "mutual_secret")
 _MAX_TAG = 65535
+MAX_BYTES = 1 << 20
+TOO_LARGE = f"the file is larger than {values.format_size(MAX_BYTES)}, the limit for an export"
+_MAX_DEPTH = 16
+_MAX_VALUES = 100_000
+_MAX_VALUE_LENGTH = 1024
+# With a reason after it, this stands for a file that was not read. No release takes it for YAML.
+UNREAD = "\0unread: "
 
 T = TypeVar("T")
 
@@ -56,7 +63,8 @@ class _Value:
         if not isinstance(self.node, yaml.MappingNode) and not self.is_empty:
             raise self.error("expected lines of the form 'key: value'")
         for key, value in self.node.value:
-            yield _Value(key, self.file), _Value(value, self.file, str(key.value))
+            name = key.value if isinstance(key, yaml.ScalarNode) else ""
+            yield _Value(key, self.file), _Value(value, self.file, name)
 
     def read_map(self, parse_key: Callable[[str], T],
                  parse_value: Callable[[str], int]) -> dict[T, int]:
@@ -150,9 +158,43 @@ def _read_hosts(entries: list[_Value]) -> dict[str, Host]:
     return hosts
 
 
+def _check_limits(text: str, file: str) -> None:
+    """Before a tree is built: PyYAML recurses in C, and aliases multiply what there is to read."""
+    count = 0
+    anchored: dict[str | None, int] = {}
+    # For each list or mapping that has not ended, its anchor and the count before it.
+    enclosing: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):  # type: ignore[no-untyped-call]
+        where = f"{file}:{event.start_mark.line + 1}"
+        if isinstance(event, yaml.CollectionStartEvent):
+            enclosing.append((event.anchor, count))
+            # An alias to what it is part of has no end.
+            anchored[event.anchor] = _MAX_VALUES
+            count += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = enclosing.pop()
+            anchored[anchor] = count - before
+        elif isinstance(event, yaml.AliasEvent):
+            count += anchored.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            count += 1
+            if len(event.value) > _MAX_VALUE_LENGTH:
+                raise invalid(f"{where}: a value has at most {_MAX_VALUE_LENGTH} characters")
+        if len(enclosing) > _MAX_DEPTH:
+            raise invalid(f"{where}: this is nested more than {_MAX_DEPTH} deep")
+        if count > _MAX_VALUES:
+            raise invalid(f"{where}: a file has at most {_MAX_VALUES} values, counting those that "
+                          "aliases repeat")
+
+
 def _compose(text: str, file: str) -> _Value:
+    if text.startswith(UNREAD):
+        raise invalid(f"{file}: {text.removeprefix(UNREAD)}")
+    if len(text) > MAX_BYTES:
+        raise invalid(f"{file}: {TOO_LARGE}")
     # PyYAML's own messages quote the line, which may hold a secret.
     try:
+        _check_limits(text, file)
         node = yaml.compose(text, Loader=yaml.CSafeLoader)  # type: ignore[no-untyped-call]
     except yaml.MarkedYAMLError as error:
         if "\N{NO-BREAK SPACE}" in text:

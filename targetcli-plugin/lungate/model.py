@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import secrets
 import string
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -157,12 +158,12 @@ def _validate_gateways(export: Export) -> None:
         raise Fault(f"an export has 1 to {MAX_GATEWAYS} gateways", "gateways")
     _require_distinct(export.addresses, "gateway", "gateways")
     _require_distinct((gateway.tag for gateway in gateways), "tag", "gateways")
-    portals = [portal for gateway in gateways for portal in gateway.portals]
+    portals = Counter(portal for gateway in gateways for portal in gateway.portals)
     for index, gateway in enumerate(gateways):
         if is_wildcard(gateway.address):
             raise Fault(f"{gateway.address} is no machine's address", "gateways", index)
         for portal in gateway.portals:
-            if portals.count(portal) > 1:
+            if portals[portal] > 1:
                 raise Fault(f"portal {portal} appears twice", "gateways", index)
             if len(gateways) > 1 and is_wildcard(split_portal(portal)[0]):
                 raise Fault(f"with several gateways a portal needs a gateway's own address, not "

@@ -17,6 +17,10 @@ SUFFIX = ".yaml"
 
 def read_text(path: Path) -> str:
     """Bytes that are not UTF-8 are harmless in a comment, and refused in any value."""
+    if not path.is_file():
+        return f"{exportfile.UNREAD}this is not a regular file"
+    if path.stat().st_size > exportfile.MAX_BYTES:
+        return exportfile.UNREAD + exportfile.TOO_LARGE
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 

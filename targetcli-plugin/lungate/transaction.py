@@ -122,6 +122,8 @@ class Transaction:
                                          for copy in self.copies):
             export = self._next_generation(export, author)
         text = exportfile.dump(export)
+        # No gateway is given a file that it would refuse.
+        self.node.store.parse(self.name, text)
         # The author has it first, so that it never gives the same generation to another change.
         self.peers.call(author, "write", name=self.name, text=text)
         self.current = self.outcome.export = export

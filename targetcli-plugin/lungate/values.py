@@ -7,6 +7,7 @@ from lungate.errors import invalid
 
 ISCSI_PORT = 3260
 ANY_HOST = "any"
+_EXAMPLE_IQN = "iqn.2027-01.com.example:host1"
 _PREFIXES = "KMGTPE"
 
 
@@ -62,14 +63,33 @@ def parse_name(text: str) -> str:
     return text
 
 
+def _listable_form(name: str) -> str | None:
+    """Another name for one that LIO takes and rtslib does not."""
+    if re.fullmatch(r"naa\.([0-9a-f]{32}|[0346-9a-f][0-9a-f]{15})", name):
+        return _EXAMPLE_IQN
+    match = re.fullmatch(r"(iqn\.[0-9]{4}-[01][0-9]\.)([a-z0-9._-]+)(:[a-z0-9._:-]*)?", name)
+    if not match:
+        return None
+    date, domain, rest = match.groups("")
+    # rtslib wants one more dot after the date's, and no underscore.
+    if "." not in domain + rest:
+        domain += ".local"
+    better = (date + domain + rest).replace("_", "-")
+    return None if better == name else better
+
+
 def parse_iqn(text: str) -> str:
     """iSCSI names have no case, and LIO keeps them in lower case."""
     name = text.lower()
+    if better := _listable_form(name):
+        raise invalid(f"targetcli and rtslib reject the name {text!r}, and fail to list or save a "
+                      "target that has it. Change it (on a Linux host, in "
+                      f"/etc/iscsi/initiatorname.iscsi) to one like {better}")
     if len(name) > 223 or not text.isascii() or not re.fullmatch(
             r"iqn\.[0-9]{4}-[01][0-9]\.[a-z0-9.:-]+\.[a-z0-9.:-]+"
             r"|eui\.[0-9a-f]{16}|naa\.[125][0-9a-f]{15}", name):
-        raise invalid(f"{text!r} is not an iSCSI name like iqn.2027-01.com.example:host1, made of "
-                      "letters, digits, dots, dashes and colons")
+        raise invalid(f"{text!r} is not an iSCSI name like {_EXAMPLE_IQN}, made of letters, "
+                      "digits, dots, dashes and colons")
     return name
 
 

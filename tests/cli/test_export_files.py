@@ -1,16 +1,19 @@
 """Export files as people type them."""
 
 import json
+import os
 import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from lungate import exportfile, values
+from fleet import A, B
+from lungate import exportfile, sync, values
 from lungate.errors import LungateError
 from lungate.model import Credentials, Host, Login
 from lungate.store import Store
+from rtslib_fb.utils import RTSLibError, normalize_wwn
 
 from lab import paths
 
@@ -125,3 +128,59 @@ def test_sizes_mean_what_they_do_to_lungate_volume(tmp_path, text):
     else:
         with pytest.raises(LungateError):
             values.parse_size(text)
+
+
+@pytest.mark.parametrize("make, cause", [
+    (lambda: SAMPLE + "# comment\n" * 200_000, "larger than 1M"),
+    (lambda: "version: 1\niqn: " + "[" * 1000 + "]" * 1000, "nested"),
+    (lambda: "version: 1\niqn: " + "[" * 100_000 + "]" * 100_000, "nested"),
+    (lambda: "version: 1\nhosts: &a [*a]\n", "100000 values"),
+    (lambda: "version: 1\nhosts:\n- &a0 [x, x]\n" + "".join(
+        f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)) + "*a60 : 1\n", "100000 values"),
+    (lambda: "version: 1\niqn: " + "x" * 100_000, "1024 characters")])
+def test_a_file_past_a_limit_hides_no_other(fleet, capsys, make, cause):
+    fleet.create()
+    for address in A, B:
+        fleet.file(address, "bad").write_text(make())
+    status, reply = fleet.run(capsys, "list")
+    assert (status, [export["name"] for export in reply["exports"]]) == (2, ["db"])
+    assert cause in reply["error"]["message"] and len(reply["error"]["message"]) < 400
+    assert len(json.dumps(fleet.site(A).connect(B).call("read"))) < 1 << 20
+    fleet.down = {B}
+    fleet.on(A).allow("db", [HOST])
+    fleet.down = set()
+    assert cause in sync.apply(fleet.site(A)).errors[0]
+    assert HOST in fleet.served[B]["db"].hosts
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, lambda path: path.symlink_to("nothing"), os.mkfifo])
+def test_what_is_no_file_hides_no_export(fleet, make):
+    fleet.create()
+    make(fleet.file(A, "bad"))
+    (export,), (fault,) = fleet.on(A).all()
+    assert export.name == "db" and "bad.yaml: this is not a regular file" in fault
+
+
+def test_no_command_writes_a_file_past_the_limit(fleet):
+    before = fleet.create().export
+    with pytest.raises(LungateError, match="larger than 1M"):
+        fleet.on(A).allow("db", [f"{HOST}-{number:0180}" for number in range(5000)])
+    assert fleet.on(B).get("db") == before
+
+
+def test_anchors_within_the_limits_work(load):
+    export = load(SAMPLE.replace("user: host1", "user: &name host1") + "discovery:\n"
+                  "  user: *name\n  secret: other\n")
+    assert export.discovery.chap.user == "host1"
+
+
+@pytest.mark.parametrize("name, cause, way_out", [
+    ("iqn.2010-11.private:server1", "targetcli", "iqn.2010-11.private.local:server1"),
+    ("iqn.2010-11.com.example:server_1", "targetcli", "iqn.2010-11.com.example:server-1"),
+    ("naa.62004567BA64678D0123456789ABCDEF", "targetcli", "iqn.2027-01.com.example:host1")])
+def test_a_name_that_targetcli_cannot_list(name, cause, way_out):
+    with pytest.raises(RTSLibError):
+        normalize_wwn(("iqn", "naa", "eui"), name)
+    with pytest.raises(LungateError, match=f"{cause}.*initiatorname.iscsi.*{way_out}"):
+        values.parse_host(name)
+    assert values.parse_host(way_out) == normalize_wwn(("iqn",), way_out)[0]

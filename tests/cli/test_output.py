@@ -31,6 +31,15 @@ def test_json_and_exit_statuses(fleet, capsys):
         assert status == expected == EXIT_STATUSES[reply["error"]["kind"]], words
 
 
+@pytest.mark.parametrize("group", sorted({name.split()[0] for name in COMMANDS if " " in name}))
+def test_help_for_a_group_lists_its_commands(group, capsys):
+    for words in [group, "--help"], [group, "-h"], ["help", group]:
+        assert cli.run(words) == 0
+        listed = re.findall(r"^  (\S+ ?\S*)  ", capsys.readouterr().out, re.MULTILINE)
+        assert [name.strip() for name in listed] == [
+            name for name in COMMANDS if name.startswith(f"{group} ")]
+
+
 def test_one_version():
     for program in "lungate", "lungate-volume":
         assert subprocess.check_output([paths.BUILD / "bin" / program, "--version"],
