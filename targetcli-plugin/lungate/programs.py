@@ -1,7 +1,8 @@
-"""The programs that this package asks: lungate-volume, busctl and ip."""
+"""The programs that this package asks: lungate-volume, busctl, systemctl and ip."""
 
 import json
 import subprocess
+from collections.abc import Sequence
 from typing import Any
 
 from lungate.errors import LungateError, invalid
@@ -33,6 +34,17 @@ def require_success(report: dict[str, Any]) -> dict[str, Any]:
     if "error" in report:
         raise LungateError(report["error"]["kind"], report["error"]["message"])
     return report
+
+
+def is_read_only(address: str) -> bool:
+    """Whether the handler refuses writes to it. No volume is touched."""
+    return bool(require_success(volume_tool("address", address))["readonly"])
+
+
+def active_units(names: Sequence[str]) -> set[str]:
+    states = run("systemctl", "is-active", "--", *names).stdout.split()
+    return {name for name, state in zip(names, states)
+            if state in ("active", "activating", "reloading")}
 
 
 def _call(*arguments: str) -> list[Any]:

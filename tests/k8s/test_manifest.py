@@ -1,6 +1,7 @@
 """A real API server accepts what `lungate k8s manifest` prints, and binds it."""
 
 import base64
+import shlex
 
 import claims
 import pytest
@@ -45,9 +46,27 @@ def test_a_volume_with_every_portal_its_secret_and_its_claim(fleet, plane, apply
 @pytest.mark.parametrize("name", ["1e3", "y", "0o17", "no"])
 def test_names_stay_text(fleet, plane, apply, name):
     fleet.create(name, hosts=[HOST])
-    apply(name, "--read-only", "--claim", name)
+    apply(name, "--claim", name)
     assert claims.wait_until_bound(plane, name) == name
-    assert plane.get("pv")[name]["spec"]["iscsi"]["readOnly"] and name not in plane.get("secrets")
+    assert name not in plane.get("secrets")
+
+
+@pytest.mark.parametrize("mode", ["Filesystem", "Block"])
+def test_many_nodes_get_only_a_lun_that_refuses_writes(fleet, plane, apply, capsys, mode):
+    name = f"many-{mode.lower()}"
+    fleet.create(name, hosts=[HOST])
+    words = [name, "--read-only", "--mode", mode, "--claim", name]
+    status, reply = fleet.run(capsys, "k8s", "manifest", *words)
+    assert status == 12
+
+    fix = shlex.split(reply["error"]["message"].rpartition(": lungate ")[2])
+    assert fleet.run(capsys, *fix)[0] == 0
+    assert fleet.served[B][name].luns[0].volume == f"{fleet.volume(name)};readonly"
+    apply(*words)
+    assert claims.wait_until_bound(plane, name) == name
+    spec = plane.get("pv")[name]["spec"]
+    assert (spec["accessModes"], spec["iscsi"]["readOnly"]) == (["ReadOnlyMany"], True)
+    assert spec.get("mountOptions") == (["ro"] if mode == "Filesystem" else None)
 
 
 def test_hosts_with_secrets_of_their_own_share_one_name(fleet, plane, apply, capsys):

@@ -177,6 +177,48 @@ def test_failures_are_events_and_a_mended_class_works(plane, fleet, start, new_c
     release_all(plane, fleet)
 
 
+@pytest.mark.parametrize("modes", [["ReadOnlyMany"], ["ReadWriteOnce", "ReadOnlyMany"]])
+def test_a_claim_for_many_nodes_is_refused(plane, fleet, start, new_class, modes):
+    name = f"shared{len(modes)}"
+    plane.apply(claim(name, new_class(), accessModes=modes))
+    start()
+    wait_for_warning(plane, name, "cannot be ReadOnlyMany")
+    assert not volumes(fleet) and name not in claims.bound(plane)
+    plane.kubectl("delete", "pvc", name)
+
+
+def pod_on_its_own_node(name, claim_name):
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "annotations": {
+        "volumes.kubernetes.io/controller-managed-attach-detach": "true"}}}
+    return node, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {
+        "nodeName": name, "containers": [{"name": "main", "image": "none"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}]}}
+
+
+def test_an_existing_writable_volume_for_many_nodes_is_kept_to_one(plane, fleet, start, new_class):
+    provisioner, class_name = start(), new_class()
+    plane.apply(claim("writable", class_name), claim("frozen", class_name))
+    writable, frozen = (wait_until_bound(plane, name) for name in ("writable", "frozen"))
+    wait_for("the pass to end", lambda: (fleet.folder / "log").read_text().count("for default") > 1)
+    provisioner.kill()
+    fleet.on(A).set(frozen, volume=f"{fleet.volume(frozen)};readonly")
+    for name in writable, frozen:
+        plane.kubectl("patch", "pv", name, "--type=merge",
+                      '--patch={"spec": {"accessModes": ["ReadWriteOnce", "ReadOnlyMany"]}}')
+    start()
+    wait_for_warning(plane, writable, "ReadWriteOnce")
+
+    plane.apply(*pod_on_its_own_node("one", "writable"), *pod_on_its_own_node("two", "writable"))
+    wait_for("the second node to be turned away", interval=0.5, probe=lambda: any(
+        "Multi-Attach" in event["message"] for event in plane.get("events").values()))
+    assert {name: volume["spec"]["accessModes"] for name, volume in plane.get("pv").items()} == {
+        writable: ["ReadWriteOnce"], frozen: ["ReadWriteOnce", "ReadOnlyMany"]}
+    assert claims.bound(plane) == {"writable": writable, "frozen": frozen}
+    plane.kubectl("delete", "pods,nodes", "--all", "--force")
+    fleet.on(A).set(frozen, volume=fleet.volume(frozen))
+    release_all(plane, fleet)
+
+
 def test_outages_of_the_api_server_and_of_a_gateway(plane, fleet, start, new_class):
     name, provisioner = new_class(), start()
     plane.apply(claim("before", name))

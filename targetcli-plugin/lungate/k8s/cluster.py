@@ -71,6 +71,9 @@ class Cluster:
     def delete_volume(self, name: str) -> None:
         self._call(self._core.delete_persistent_volume, name)
 
+    def set_access_modes(self, name: str, modes: list[str]) -> None:
+        self._call(self._core.patch_persistent_volume, name, {"spec": {"accessModes": modes}})
+
     def remove_finalizer(self, name: str, finalizer: str) -> None:
         self._call(self._core.patch_persistent_volume, name,
                    {"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer]}})

@@ -1,16 +1,17 @@
-"""The Kubernetes objects that stand for an export's LUN. Values alone."""
+"""The Kubernetes objects that stand for an export's LUN."""
 
 from __future__ import annotations
 
 import base64
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
-from lungate import hostconfig
+from lungate import hostconfig, programs
 from lungate.errors import LungateError, invalid
 from lungate.model import Export, Login, Lun
 from lungate.values import ANY_HOST, format_size, parse_host
@@ -18,6 +19,9 @@ from lungate.values import ANY_HOST, format_size, parse_host
 Object = dict[str, Any]
 
 MODES = ("Filesystem", "Block")
+# With any other access mode, Kubernetes attaches a volume to many nodes, and each pod chooses
+# whether it is mounted for writing.
+ONE_NODE = "ReadWriteOnce"
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # Kubelet names an iSCSI interface after the volume and its first portal.
 _MAX_INTERFACE = 64
@@ -79,14 +83,30 @@ class Attachment:
 
 
 def persistent_volume(attachment: Attachment, name: str, namespace: str, *, mode: str,
-                      file_system: str, access_modes: Sequence[str]) -> Object:
+                      file_system: str, read_only: bool = False) -> Object:
     source = attachment.source(name, namespace)
     if mode == "Filesystem":
         source["fsType"] = file_system
+    spec = {"capacity": {"storage": _quantity(attachment.lun.size)}, "accessModes": [ONE_NODE],
+            "volumeMode": mode, "iscsi": source, "persistentVolumeReclaimPolicy": "Retain",
+            "storageClassName": ""}
+    if read_only:
+        _require_read_only(attachment.export, attachment.lun)
+        spec["accessModes"], source["readOnly"] = ["ReadOnlyMany"], True
+        if mode == "Filesystem":
+            # For the pod that does not ask for it.
+            spec["mountOptions"] = ["ro"]
     return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-            "spec": {"capacity": {"storage": _quantity(attachment.lun.size)},
-                     "accessModes": list(access_modes), "volumeMode": mode, "iscsi": source,
-                     "persistentVolumeReclaimPolicy": "Retain", "storageClassName": ""}}
+            "spec": spec}
+
+
+def _require_read_only(export: Export, lun: Lun) -> None:
+    if not programs.is_read_only(lun.volume):
+        fix = ["lungate", "set", export.name, "--lun", str(lun.number), "--volume",
+               f"{lun.volume.rstrip(';')};readonly"]
+        raise LungateError("unsafe", f"LUN {lun.number} of {export.name} takes writes, and "
+                           "Kubernetes would let many nodes mount it for writing; log its hosts "
+                           f"out, and make it read-only: {shlex.join(fix)}")
 
 
 def secret(name: str, namespace: str, data: dict[str, str]) -> Object:
@@ -101,10 +121,8 @@ def objects(export: Export, *, lun: int | None, host: str | None, pv: str | None
     attachment = Attachment(export, export.lun(lun), None if initiator == ANY_HOST else initiator)
     name = pv or _default_name(export, attachment.lun)
     volume = persistent_volume(attachment, name, namespace, mode=mode, file_system=fs_type,
-                               access_modes=["ReadOnlyMany" if read_only else "ReadWriteOnce"])
+                               read_only=read_only)
     spec = volume["spec"]
-    if read_only:
-        spec["iscsi"]["readOnly"] = True
     found = [secret(name, namespace, attachment.credentials)] if attachment.credentials else []
     found.append(volume)
     if claim:

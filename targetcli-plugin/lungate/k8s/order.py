@@ -8,11 +8,10 @@ from kubernetes.utils import parse_quantity
 from lungate import values
 from lungate.errors import LungateError, invalid, unknown_name
 from lungate.exports import parse_gateway
-from lungate.k8s.manifest import Object, parse_file_system
+from lungate.k8s.manifest import ONE_NODE, Object, parse_file_system
 
 _DEFAULTS = {"volume": "", "gateways": "", "chap": "one-way", "blockSize": "512", "fsType": "ext4"}
 _PLACEHOLDER = "{name}"
-_ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany")
 _MIB = 1 << 20
 
 
@@ -37,9 +36,10 @@ def read_order(name: str, claim: Object, storage_class: Object) -> Order:
         if spec.get(field):
             raise LungateError("unsupported", f"Lungate cannot provision a claim with a {field}")
     for mode in spec["accessModes"]:
-        if mode not in _ACCESS_MODES:
-            raise LungateError("unsupported", f"an iSCSI volume cannot be {mode}, only "
-                               + " or ".join(_ACCESS_MODES))
+        if mode != ONE_NODE:
+            raise LungateError("unsupported", f"a new volume cannot be {mode}, only {ONE_NODE}, "
+                               "since it takes writes from every node that attaches it; to share "
+                               "finished data, see 'lungate k8s manifest --read-only'")
     size = math.ceil(parse_quantity(spec["resources"]["requests"]["storage"]) / _MIB) * _MIB
     try:
         return _read_parameters(name, size, storage_class.get("parameters", {}))

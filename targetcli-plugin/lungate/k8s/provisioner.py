@@ -14,11 +14,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
+from lungate import programs
 from lungate.errors import LungateError, invalid
 from lungate.exports import Exports, delete_export
 from lungate.k8s import manifest
 from lungate.k8s.cluster import PROVISIONER, Cluster
-from lungate.k8s.manifest import Object
+from lungate.k8s.manifest import ONE_NODE, Object
 from lungate.k8s.order import Order, read_order
 from lungate.peers import Site
 from lungate.transaction import Transaction
@@ -130,6 +131,9 @@ class Provisioner:
             elif volume:
                 if record and _PROVISIONED not in _annotations(record):
                     tasks[name] = _Task(partial(self._mark_provisioned, name))
+                elif volume["spec"]["accessModes"] != [ONE_NODE]:
+                    tasks[name] = _Task(partial(self._keep_to_one_node, volume),
+                                        _reference("PersistentVolume", volume), "VolumeUnsafe")
             elif claim := waiting.get(name):
                 tasks[name] = _Task(partial(self._provision, name, claim, record),
                                     _reference("PersistentVolumeClaim", claim),
@@ -178,8 +182,7 @@ class Provisioner:
                 storage_class: Object) -> Object:
         volume = manifest.persistent_volume(
             attachment, attachment.export.name, self._cluster.namespace,
-            mode=claim["spec"]["volumeMode"], file_system=order.file_system,
-            access_modes=claim["spec"]["accessModes"])
+            mode=claim["spec"]["volumeMode"], file_system=order.file_system)
         volume["metadata"] |= {"finalizers": [FINALIZER],
                                "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}}
         volume["spec"] |= {"claimRef": _reference("PersistentVolumeClaim", claim),
@@ -195,6 +198,17 @@ class Provisioner:
 
     def _mark_provisioned(self, name: str) -> None:
         self._cluster.patch_secret(name, {"metadata": {"annotations": {_PROVISIONED: "true"}}})
+
+    def _keep_to_one_node(self, volume: Object) -> None:
+        """Many nodes may share only a LUN that refuses writes."""
+        name = _name(volume)
+        if all(programs.is_read_only(lun.volume) for lun in Exports(self._site).get(name).luns):
+            return
+        self._cluster.set_access_modes(name, [ONE_NODE])
+        message = (f"It takes writes, so it is now {ONE_NODE}. Stop all of its pods once: nodes "
+                   "keep it until then")
+        log.warning("%s: %s", name, message)
+        self._report(_reference("PersistentVolume", volume), "VolumeUnsafe", message, warning=True)
 
     # Unmaking
 
