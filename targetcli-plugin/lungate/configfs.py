@@ -7,9 +7,12 @@ those are read here, and a run with nothing to change never loads it.
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 TARGET = "/sys/kernel/config/target"
 ISCSI = f"{TARGET}/iscsi"
+# Where targetcli's name for a kind of backstore is not the kernel's.
+_KINDS = {"iblock": "block", "rd_mcp": "ramdisk"}
 
 
 def read(path: str) -> str | None:
@@ -19,6 +22,9 @@ def read(path: str) -> str | None:
         return None
     try:
         return os.read(descriptor, 65536).decode(errors="replace").strip()
+    except FileNotFoundError:
+        # It has been removed since it was opened.
+        return None
     finally:
         os.close(descriptor)
 
@@ -48,19 +54,24 @@ def numbers(folder: str, prefix: str) -> set[int]:
 
 def linked_name(folder: str) -> str | None:
     """What the one link in a LUN's or a mapped LUN's folder points to."""
-    if os.path.isdir(folder):
-        with os.scandir(folder) as found:
-            for entry in found:
-                if entry.is_symlink():
-                    return os.path.basename(os.readlink(entry.path))
+    with suppress(FileNotFoundError), os.scandir(folder) as found:
+        for entry in found:
+            if entry.is_symlink():
+                return os.path.basename(os.readlink(entry.path))
     return None
+
+
+def backstores() -> dict[str, str]:
+    """The folder of each, by KIND/NAME, as in fileio/db1."""
+    return {f"{_KINDS.get(plugin, plugin)}/{name}": f"{TARGET}/core/{hba}/{name}"
+            for hba in entries(f"{TARGET}/core") if (plugin := hba.rpartition("_")[0])
+            for name in entries(f"{TARGET}/core/{hba}") if name not in ("hba_info", "hba_mode")}
 
 
 def user_backstores() -> dict[str, str]:
     """The folder of each, by its name."""
-    return {name: f"{TARGET}/core/{hba}/{name}"
-            for hba in entries(f"{TARGET}/core") if hba.startswith("user_")
-            for name in entries(f"{TARGET}/core/{hba}") if name not in ("hba_info", "hba_mode")}
+    return {name.removeprefix("user/"): folder for name, folder in backstores().items()
+            if name.startswith("user/")}
 
 
 def serial(backstore: str) -> str:
@@ -74,8 +85,29 @@ def has_reservations(backstore: str) -> bool:
     return "Reservation:" in holder or "Key:" in registered
 
 
+def targets() -> set[str]:
+    """The folders of every fabric's."""
+    return {f"{TARGET}/{fabric}/{name}" for fabric in entries(TARGET) if fabric != "core"
+            for name in entries(f"{TARGET}/{fabric}")}
+
+
+def portal_groups_in(target: str) -> dict[int, str]:
+    return {tag: f"{target}/tpgt_{tag}" for tag in numbers(target, "tpgt_")}
+
+
 def portal_groups(iqn: str) -> dict[int, str]:
-    return {tag: f"{ISCSI}/{iqn}/tpgt_{tag}" for tag in numbers(f"{ISCSI}/{iqn}", "tpgt_")}
+    return portal_groups_in(f"{ISCSI}/{iqn}")
+
+
+def mapped_backstores(group: str) -> set[str]:
+    return {name for lun in entries(f"{group}/lun") if (name := linked_name(f"{group}/lun/{lun}"))}
+
+
+def exported_backstores(iqn: str) -> set[str]:
+    """Those in a portal group of the target that a host can log in to."""
+    return {name for group in portal_groups(iqn).values()
+            if read(f"{group}/enable") == "1" and entries(f"{group}/np")
+            for name in mapped_backstores(group)}
 
 
 def logins(iqn: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from lungate.health import conflicts_of
 from lungate.node import BOOT_UNIT
 from lungate.peers import Site
 from lungate.status import Survey, survey
@@ -23,7 +24,7 @@ def diagnose(site: Site) -> list[Finding]:
     with survey(site) as asked:
         picture = asked.take()
         findings = [*_check_machines(asked), *_check_exports(picture), *_check_lio(asked),
-                    *_check_volumes(site, asked)]
+                    *_check_conflicts(asked), *_check_volumes(site, asked)]
         findings += [Finding("error", address, reason, f"ssh {address} lungate --version must work "
                              "without a password; if it is gone for good, lungate gateway remove")
                      for address, reason in asked.peers.lost.items()]
@@ -32,13 +33,12 @@ def diagnose(site: Site) -> list[Finding]:
 
 def _check_machines(asked: Survey) -> Iterator[Finding]:
     peers = asked.peers
-    reports = peers.each("report")
     ours = {export.backstore(lun) for export in asked.exports for lun in export.luns}
     machines: dict[str, tuple[str, str]] = {}
     own_version = peers.identities[peers.here]["version"]
     only = gateways_of(asked.exports) or None
     for address, facts in peers.each("examine", only).items():
-        identity, report = peers.identities[address], reports[address]
+        identity, report = peers.identities[address], asked.reports[address]
         for module in facts["missing_modules"]:
             yield Finding("error", address, f"the kernel has no {module} module",
                           "boot a kernel that has LIO")
@@ -78,12 +78,20 @@ def _check_exports(picture: dict[str, Any]) -> Iterator[Finding]:
              "conflicting file": "lungate publish {name}, where the file is right",
              "cannot read its file": "lungate publish {name}, where the file is right",
              " is missing": "lungate apply, on that gateway",
+             " is unexported": "lungate apply, on that gateway",
+             " is mismatched: its volume": "log the hosts out, make sure that the file names the "
+                                           "volume with their newest data, then lungate apply",
+             " is mismatched": "lungate apply, on that gateway; for another serial or block size, "
+                               "log its hosts out first",
+             "copy of the export is outdated": "lungate apply; if the gateway with the newer file "
+                                               "is gone for good, lungate publish {name}",
+             "has moved to another volume": "lungate apply",
              " is needs-operator": "power its old owner off, then lungate takeover {name} "
                                    "--owner-is-off",
              " is not-ready": "bring the storage back; the LUN then recovers by itself"}
     for export in picture["exports"]:
         for problem in export["problems"]:
-            # A gateway that cannot be reached is reported once, not for every export.
+            # The other checks report the rest.
             if fix := next((fix for sign, fix in fixes.items() if sign in problem), None):
                 yield Finding("error", export["name"], problem, fix.format(name=export["name"]))
 
@@ -97,19 +105,27 @@ def _check_lio(asked: Survey) -> Iterator[Finding]:
                           "lungate apply, on that gateway")
 
 
+def _check_conflicts(asked: Survey) -> Iterator[Finding]:
+    for address in asked.peers.among(gateways_of([*asked.exports, *asked.deleted])):
+        for conflict in conflicts_of(asked.reports[address]):
+            prefix = f"{conflict.export}: " if conflict.export else ""
+            yield Finding("error", address, prefix + conflict.problem, conflict.fix)
+        for problem in asked.leftovers(address):
+            yield Finding("error", address, problem, "lungate apply, on that gateway")
+
+
 def _check_volumes(site: Site, asked: Survey) -> Iterator[Finding]:
     for export in asked.exports:
-        several = len(export.gateways) > 1
+        harmless = ("advice",) if len(export.gateways) > 1 else ("advice", "one-gateway")
         for lun in export.luns:
             site.progress(f"Checking {lun.volume}")
             reports = asked.peers.each("volume", export.addresses, command="check",
                                        operands=[lun.volume])
             for address, report in reports.items():
                 for finding in report.get("findings", []):
-                    if several or finding["severity"] != "one-gateway":
-                        yield Finding("advice" if finding["severity"] == "advice" else "error",
-                                      export.name, finding["problem"],
-                                      "\n".join(finding["remedy"]) or "see docs/volumes.md")
+                    yield Finding("advice" if finding["severity"] in harmless else "error",
+                                  export.name, finding["problem"],
+                                  "\n".join(finding["remedy"]) or "see docs/volumes.md")
                 if "error" in report and "findings" not in report:
                     yield Finding("error", address, report["error"]["message"], shlex.join(
                         ["lungate-volume", "check", lun.volume]) + " must pass on that gateway")

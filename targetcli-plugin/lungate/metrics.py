@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
+from lungate.health import export_problems, gateway_problems, path_state
 from lungate.model import Export
 
 # The daemon's name, then ours and its help.
@@ -59,10 +60,21 @@ def render(report: dict[str, Any], exports: Iterable[Export]) -> str:
     labels = {name: {"export": owners.get(name, ""), "backstore": name}
               for name in sorted({*owners, *report["luns"]})}
     luns = [(labels[name], lun) for name, lun in report["luns"].items()]
+    states = {name: lun["state"] for name, lun in report["luns"].items()} | {
+        export.backstore(lun): path_state(report, export, lun)[0]
+        for export in exports for lun in export.luns}
+
+    def is_healthy(export: Export) -> bool:
+        return not export_problems(report, export) and all(
+            states[export.backstore(lun)] in ("ready", "drained") for lun in export.luns)
 
     lines = [
         *_family("up", "gauge", "Whether the handler answers.", [({}, not report["daemon_error"])]),
         *_family("drained", "gauge", "Whether this gateway is drained.", [({}, report["drained"])]),
+        *_family("gateway_healthy", "gauge", "Whether nothing is wrong beyond single exports.",
+                 [({}, not gateway_problems(report))]),
+        *_family("export_healthy", "gauge", "Whether this gateway serves it as its file says.",
+                 (({"export": export.name}, is_healthy(export)) for export in exports)),
         *_family("cache_budget_bytes", "gauge", "The limit of the gateway's read cache.",
                  [({}, report["daemon"]["cache_budget"])] if report["daemon"] else []),
         *_family("export_hosts", "gauge", "Hosts that are logged in.",
@@ -70,8 +82,7 @@ def render(report: dict[str, Any], exports: Iterable[Export]) -> str:
                   for export in exports)),
         # Also for a LUN that should be there and is not.
         *_family("lun_ready", "gauge", "Whether the LUN can serve commands.",
-                 ((labels[name], report["luns"].get(name, {}).get("state") == "ready")
-                  for name in labels)),
+                 ((labels[name], states[name] == "ready") for name in labels)),
         *_family("lun_needs_operator", "gauge", "Whether the LUN waits for an operator.",
                  ((own, lun["state"] == "needs-operator") for own, lun in luns)),
         *_family("lun_owner", "gauge", "Whether this gateway owns the LUN.",

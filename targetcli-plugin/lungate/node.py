@@ -11,12 +11,13 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from lungate import __version__, configfs, programs, savefile, stock
+from lungate import __version__, configfs, conflicts, programs, savefile, stock
 from lungate.converge import Convergence, Ledger
 from lungate.errors import LungateError
 from lungate.files import write_atomically
@@ -110,8 +111,8 @@ class Node:
 
     def apply(self, names: list[str] | None = None, dry_run: bool = False,
               assumed: dict[str, str] | None = None) -> dict[str, list[str]]:
-        """A dry run may be given files to take in place of its own."""
-        with self._locked():
+        """A dry run takes no lock, and may be given files to take in place of its own."""
+        with nullcontext() if dry_run else self._locked():
             exports, faults = self.store.load_all()
             exports |= {name: self.store.parse(name, text)
                         for name, text in (assumed or {}).items()}
@@ -142,7 +143,36 @@ class Node:
             report["daemon"], report["luns"] = programs.daemon_status()
         except LungateError as error:
             report["daemon_error"] = str(error)
+        try:
+            report |= self._audit()
+        except (LungateError, OSError, ValueError) as error:
+            # A takeover needs the rest all the more on a damaged machine.
+            report["conflicts"] = [asdict(conflicts.Conflict(
+                None, f"LIO cannot be compared with the files: {error}", "correct that"))]
         return report
+
+    def _audit(self) -> dict[str, Any]:
+        """How LIO departs from this machine's files."""
+        exports = {name: export for name, export in self.store.load_all()[0].items()
+                   if not export.deleted and self.addresses.intersection(export.addresses)}
+        applied = self.apply(dry_run=True)
+        # By export. The rest, such as a target that no file names, is under "".
+        differences: dict[str, list[str]] = {}
+        for text in applied["errors"] + applied["changes"]:
+            name, _, rest = text.partition(": ")
+            if name in exports:
+                differences.setdefault(name, []).append(rest)
+            else:
+                differences.setdefault("", []).append(text)
+        unexported: set[str] = set()
+        for export in (exports[name] for name in differences if name):
+            unexported |= (set(map(export.backstore, export.luns))
+                           - configfs.exported_backstores(export.iqn))
+        return {"differences": differences, "unexported": sorted(unexported),
+                "block_sizes": {name: int(size)
+                                for name, folder in configfs.user_backstores().items()
+                                if (size := configfs.read(f"{folder}/attrib/hw_block_size"))},
+                "conflicts": list(map(asdict, conflicts.find(self.root, exports.values())))}
 
     def set_drained(self, drained: bool) -> None:
         if drained:
@@ -170,7 +200,7 @@ class Node:
             "missing_modules": [name for name in ("target_core_user", "iscsi_target_mod")
                                 if not has_module(name)],
             "tcmalloc": tcmalloc,
-            "starts_at_boot": any(self.root.glob(f"etc/systemd/system/*.wants/{BOOT_UNIT}")),
+            "starts_at_boot": conflicts.starts_at_boot(self.root, BOOT_UNIT),
             "exposed_files": [str(self.store.path(name)) for name in self.store.load_all()[0]
                               if self.store.path(name).stat().st_mode & 0o077],
             "kernel_timeouts": {name: int(configfs.read(f"{folder}/attrib/cmd_time_out") or 0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from lungate.errors import LungateError
 from lungate.exports import Exports
+from lungate.health import export_problems, gateway_problems, leftovers, path_state
 from lungate.model import Export, Lun
 from lungate.peers import Peers, Site
 from lungate.sync import gateways_of
@@ -19,24 +20,38 @@ COUNTERS = ("reads", "writes", "read_bytes", "written_bytes", "cache_hits", "bat
 class Survey:
     """Links to the gateways of some exports, which can be asked again and again."""
 
-    def __init__(self, peers: Peers, exports: list[Export], faults: list[str]) -> None:
+    def __init__(self, peers: Peers, exports: list[Export], faults: list[str], *,
+                 deleted: Sequence[Export] = (), is_whole: bool = True) -> None:
+        """Unless it `is_whole`, what is wrong with other exports is left out."""
         self.peers = peers
         self.exports = exports
         self.faults = faults
+        self.deleted = deleted
+        self.is_whole = is_whole
+        # Each machine's latest.
+        self.reports: dict[str, Any] = {}
 
     def take(self) -> dict[str, Any]:
         """The document that `lungate status --json` prints."""
         held = self.peers.each("read", names=[export.name for export in self.exports])
-        reports = self.peers.each("report")
+        reports = self.reports = self.peers.each("report")
+        errors = list(self.faults)
         gateways = {address: {"reachable": False, "problem": reason}
                     for address, reason in self.peers.lost.items()}
-        for address in self.peers.among(gateways_of(self.exports)):
+        for address in self.peers.among(gateways_of([*self.exports, *self.deleted])):
             report = reports[address]
             gateways[address] = {"reachable": True, "problem": report["daemon_error"],
                                  "host": self.peers.identities[address]["host"],
                                  "drained": report["drained"]}
-        return {"gateways": dict(sorted(gateways.items())), "errors": self.faults,
+            errors += [f"{address}: {problem}" for problem in (
+                *gateway_problems(report, with_files=self.is_whole), *self.leftovers(address))
+                if problem not in self.faults]
+        return {"gateways": dict(sorted(gateways.items())), "errors": errors,
                 "exports": [self._describe(export, held, reports) for export in self.exports]}
+
+    def leftovers(self, address: str) -> list[str]:
+        return leftovers(self.reports[address], [*self.deleted, *(
+            export for export in self.exports if address in export.former_gateways)])
 
     def _describe(self, export: Export, held: dict[str, dict[str, str]],
                   reports: dict[str, Any]) -> dict[str, Any]:
@@ -48,6 +63,8 @@ class Survey:
                 continue
             if difference := self._compare(export, address, held[address].get(export.name)):
                 problems.append(f"{address} {difference}")
+            problems += [f"{address}: {problem}"
+                         for problem in export_problems(reports[address], export)]
             for host in reports[address]["logins"].get(export.iqn, []):
                 logins.setdefault(host, []).append(address)
         luns = [_describe_lun(export, lun, reports) for lun in export.luns]
@@ -80,10 +97,8 @@ def _describe_lun(export: Export, lun: Lun, reports: dict[str, Any]) -> dict[str
     for address in export.addresses:
         entry = reports[address]["luns"].get(export.backstore(lun)) if address in reports else None
         if entry:
-            paths[address] = {key: entry[key] for key in ("state", "role", "trouble")}
-            # The handler turns hosts away from a drained gateway, which is no fault.
-            if entry["drained"] and entry["role"] == "standby":
-                paths[address]["state"] = "drained"
+            state, trouble = path_state(reports[address], export, lun)
+            paths[address] = {"state": state, "role": entry["role"], "trouble": trouble}
             for key in COUNTERS:
                 counters[key] += entry[key]
         else:
@@ -100,8 +115,10 @@ def survey(site: Site, names: Sequence[str] = ()) -> Iterator[Survey]:
     node = site.new_node()
     known = Exports(Site(lambda: node))
     exports, faults = ([known.get(name) for name in names], []) if names else known.all()
-    with Peers(site, node, gateways_of(exports)) as peers:
-        yield Survey(peers, exports, faults)
+    deleted = [] if names else [export for export in node.store.load_all()[0].values()
+                                if export.deleted]
+    with Peers(site, node, gateways_of([*exports, *deleted])) as peers:
+        yield Survey(peers, exports, faults, deleted=deleted, is_whole=not names)
 
 
 def rates(before: dict[str, Any], after: dict[str, Any], seconds: float) -> list[dict[str, Any]]:

@@ -2,7 +2,8 @@
 
 import copy
 
-from fleet import HOST, A, B
+import pytest
+from fleet import HOST, A, B, Machine
 from lungate import status
 
 
@@ -38,6 +39,69 @@ def test_drain_refuses_to_take_a_hosts_only_path(fleet, capsys):
     assert "drained" in fleet.run(capsys, "takeover", "db")[1]["error"]["message"]
     fleet.run(capsys, "drain", "--end")
     assert not fleet.run(capsys, "status")[1]["gateways"][A]["drained"]
+
+
+def change_report(monkeypatch, address, change):
+    original = Machine.report
+
+    def report(machine):
+        found = original(machine)
+        if machine.address == address:
+            change(found)
+        return found
+
+    monkeypatch.setattr(Machine, "report", report)
+
+
+@pytest.mark.parametrize("wrong", [{"address": "file/other.img"}, {"serial": "abc"}, {"size": 512}])
+def test_drain_does_not_count_on_a_gateway_with_another_disk(fleet, capsys, monkeypatch, wrong):
+    fleet.create()
+    fleet.logins = {A: [HOST], B: [HOST]}
+    change_report(monkeypatch, B, lambda report: report["luns"]["db.0"].update(wrong))
+    code, reply = fleet.run(capsys, "status")
+    assert (code, reply["exports"][0]["luns"][0]["paths"][B]["state"]) == (22, "mismatched")
+    code, reply = fleet.run(capsys, "drain")
+    assert code == 5 and "no other gateway is ready" in reply["error"]["message"]
+
+
+def test_an_export_that_no_target_has_is_down(fleet, capsys, monkeypatch):
+    fleet.create(gateways=[A])
+    change_report(monkeypatch, A, lambda report: report.update(unexported=["db.0"]))
+    assert fleet.run(capsys, "status")[1]["exports"][0]["health"] == "down"
+
+
+def test_a_gateway_that_missed_a_deletion(fleet, capsys, monkeypatch):
+    serial = fleet.create().export.luns[0].serial
+    fleet.down = {B}
+    fleet.on(A).delete("db")
+    fleet.down = set()
+    change_report(monkeypatch, B, lambda report: report["luns"]["db.0"].update(serial=serial))
+    code, reply = fleet.run(capsys, "status")
+    assert (code, reply["errors"]) == (22, [f"{B}: it still serves LUN 0 of db"])
+    assert "it still serves LUN 0 of db" in [
+        each["problem"] for each in fleet.run(capsys, "doctor")[1]["findings"]]
+
+
+@pytest.mark.parametrize("trouble", ["this gateway's copy of the export is outdated",
+                                     "the LUN has moved to another volume"])
+def test_doctor_does_not_blame_the_storage_for_an_outdated_gateway(fleet, capsys, monkeypatch,
+                                                                   trouble):
+    fleet.create(gateways=[A])
+    change_report(monkeypatch, A, lambda report: report["luns"]["db.0"].update(
+        state="not-ready", trouble=trouble))
+    (finding,) = fleet.run(capsys, "doctor")[1]["findings"]
+    assert finding["fix"].startswith("lungate apply")
+
+
+@pytest.mark.parametrize("gateways, middle", [([A], "advice"), ([A, B], "error")])
+def test_doctor_shows_every_finding_of_check(fleet, capsys, monkeypatch, gateways, middle):
+    fleet.create(gateways=gateways)
+    monkeypatch.setattr(Machine, "volume", lambda machine, command, operands: {"findings": [
+        {"severity": severity, "problem": severity, "remedy": []}
+        for severity in ("advice", "one-gateway", "unsafe")]})
+    assert {each["problem"]: each["severity"] for each in fleet.run(capsys, "doctor")[1]["findings"]
+            if each["where"] == "db"} == {
+        "advice": "advice", "one-gateway": middle, "unsafe": "error"}
 
 
 def test_rates(fleet):
