@@ -108,6 +108,12 @@ struct lg_snapshot {
     int64_t created; /* seconds since 1970 */
 };
 
+enum lg_lock_state {
+    LG_LOCK_FREE, /* `lock` would succeed */
+    LG_LOCK_HELD,
+    LG_LOCK_SILENT, /* held by another kind of program, which is either dead or paused */
+};
+
 /*
  * What lungate-volume needs beyond I/O. A call that the engine cannot make is NULL, or fails with
  * -EOPNOTSUPP and the reason. A name that is taken gives -EEXIST, and a missing one -ENOENT.
@@ -119,6 +125,8 @@ struct lg_management {
     int (*remove)(struct lg_volume *volume, GError **error);
     /* Works while another process serves the volume. The caller has seen that it is larger. */
     int (*grow)(struct lg_volume *volume, uint64_t size, GError **error);
+    /* For a handle without the lock. Takes nothing and changes nothing, even for a moment. */
+    int (*query_lock)(struct lg_volume *volume, enum lg_lock_state *state, GError **error);
     /* Appends struct lg_finding. Changes nothing. */
     int (*check)(struct lg_volume *volume, GArray *findings, GError **error);
 

@@ -153,9 +153,10 @@ static int try_to_take(struct job *job, const struct lg_owner_record *owner, boo
     int result = owner_seize_lock(volume, owner, silent && job->confirm, error)
                      ?: volume_read_owner(volume, &current, error);
 
-    if (!result && !lg_owner_records_equal(&current, owner))
-        return fail_held(volume, &current, "keeps taking it back", error);
-    return result;
+    if (result || lg_owner_records_equal(&current, owner))
+        return result;
+    return volume_result(volume, volume->engine->unlock(volume->handle, error), error)
+               ?: fail_held(volume, &current, "keeps taking it back", error);
 }
 
 /* Gateways that ignore the export record may pass the LUN among themselves meanwhile. */

@@ -145,8 +145,8 @@ int command_info(struct job *job, GError **error)
     struct lg_owner_record record = {0};
     struct lg_export_record export = {0};
     int64_t allocated = UNKNOWN;
-    bool unfinished = false, in_use = false;
-    /* The claim comes last, so that a LUN that is starting is kept out for only a moment. */
+    enum lg_lock_state lock = LG_LOCK_FREE;
+    bool unfinished = false;
     int result = volume_open(volume, error)
                      ?: fails_with(ERROR_UNFINISHED, volume_require_finished(volume, error),
                                    &unfinished, error)
@@ -154,7 +154,8 @@ int command_info(struct job *job, GError **error)
                      ?: count_allocated(volume, &allocated, error)
                      ?: volume_read_owner(volume, &record, error)
                      ?: volume_read_export(volume, &export, error)
-                     ?: fails_with(EBUSY, volume_claim(volume, error), &in_use, error);
+                     ?: volume_query_lock(volume, &lock, error);
+    bool in_use = record.held || lock != LG_LOCK_FREE;
 
     if (result)
         return result;

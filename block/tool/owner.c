@@ -34,13 +34,16 @@ int owner_seize_lock(struct volume *volume, const struct lg_owner_record *record
                      GError **error)
 {
     const struct lg_engine *engine = volume->engine;
-    int result = engine->lock(volume->handle, error);
-    /* An engine that fences can tell a dead holder, so one that is no gateway is a live program. */
-    bool may_evict = record->held || (confirmed && !volume->handle->abilities.fenced);
+    enum lg_lock_state lock;
+    int result = volume_query_lock(volume, &lock, error);
 
-    if (result == -EBUSY && engine->evict && may_evict) {
-        g_clear_error(error);
-        result = engine->evict(volume->handle, error) ?: engine->lock(volume->handle, error);
-    }
-    return volume_result(volume, result, error);
+    if (result)
+        return result;
+
+    /* An engine that fences can tell whether a holder that is no gateway still answers. */
+    bool may_be_dead = lock == LG_LOCK_SILENT || !volume->handle->abilities.fenced;
+
+    if (lock != LG_LOCK_FREE && engine->evict && (record->held || (confirmed && may_be_dead)))
+        result = engine->evict(volume->handle, error);
+    return volume_result(volume, result ?: engine->lock(volume->handle, error), error);
 }

@@ -88,6 +88,17 @@ int volume_read_export(struct volume *volume, struct lg_export_record *record, G
     return 0;
 }
 
+int volume_query_lock(struct volume *volume, enum lg_lock_state *state, GError **error)
+{
+    *state = LG_LOCK_FREE;
+    /* Nobody writes to a snapshot, and its readers share it. */
+    if (volume->address->snapshot)
+        return 0;
+    return volume_require(volume, query_lock, "tell who has a lock", error)
+               ?: volume_result(
+                      volume, volume->management->query_lock(volume->handle, state, error), error);
+}
+
 /* A gateway that has lost its lock may still have writes under way, and hosts that await it. */
 static int require_released(struct volume *volume, GError **error)
 {

@@ -35,9 +35,11 @@ int volume_read_owner(struct volume *volume, struct lg_owner_record *record, GEr
 /* All zero if there is none, or it is damaged. */
 int volume_read_export(struct volume *volume, struct lg_export_record *record, GError **error);
 
+int volume_query_lock(struct volume *volume, enum lg_lock_state *state, GError **error);
+
 /*
  * The one judge of whether a volume is being served: -EBUSY if it is. Otherwise nobody can serve it
- * until it is closed. Called again, it proves that nobody has.
+ * until it is closed. Called again, it proves that nobody has. Not for a command that only looks.
  */
 int volume_claim(struct volume *volume, GError **error);
 

@@ -27,6 +27,7 @@ class Op(IntEnum):
     DELETE_VDI = 0x17
     DESCRIBE_CLUSTER = 0x87
     ATTRIBUTE = 0x89
+    LIST_VDI_STATES = 0xab
 
 
 class Result(IntEnum):
@@ -44,6 +45,7 @@ class Result(IntEnum):
     WAITING_FOR_NODES = 0x17
     HALTED = 0x19
     READ_ONLY = 0x1a
+    NO_ROOM = 0x88
 
 
 class Request:

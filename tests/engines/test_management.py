@@ -36,6 +36,26 @@ def test_life_of_a_volume(store, create, serve, unmade, open_handle, tool, trait
     assert open_handle(volume).read(0, 13) == bytes(13)
 
 
+def test_looking_never_keeps_a_gateway_from_the_lock(create, open_handle, tool):
+    volume = create()
+    handle = open_handle(volume)
+
+    def look():
+        for _ in range(5):
+            tool("info", volume.address)
+        tool("check", volume.address)
+        tool("compare", volume.address, volume.address)
+
+    with ThreadPoolExecutor() as threads:
+        looking = threads.submit(look)
+        while not looking.done():
+            handle.lock()
+            handle.unlock()
+        looking.result()
+    handle.lock()
+    assert tool("info", volume.address + ";readonly")["in_use"]
+
+
 def test_preallocation_takes_the_space(store, unmade, tool, traits):
     volume = unmade(9 * MIB + 512)
     tool("create", volume.address, "--size", volume.size, "--preallocate")

@@ -2,12 +2,15 @@
 
 import errno
 import shlex
+import signal
 import subprocess
+from contextlib import contextmanager
 from datetime import date, timedelta
 
 import pytest
 
-from driver import KIB, MIB, assert_same, failure, noise
+from driver import KIB, MIB, Disk, assert_same, failure, noise
+from lab.machine import wait_for
 
 pytestmark = pytest.mark.only("rbd")
 
@@ -117,16 +120,76 @@ def test_metadata_that_spoils_failover_keeps_a_second_gateway_out(ceph, create, 
     tool("check", volume.address, "--several-gateways")
 
 
+@contextmanager
+def qemu_with_lock(lab, ceph, volume):
+    with lab.popen(["qemu-io", "-f", "raw", ceph.qemu_address(volume.name)], text=True,
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
+        try:
+            print("write 0 4k", file=qemu.stdin, flush=True)
+            assert "wrote" in qemu.stdout.readline()
+            yield qemu
+        finally:
+            qemu.kill()
+
+
 def test_the_lock_is_not_taken_from_qemu(lab, ceph, create, tool):
     """An ordinary client would hand it over if asked."""
     volume = create()
-    with lab.popen(["qemu-io", "-f", "raw", ceph.qemu_address(volume.name)], text=True,
-                   stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
-        print("write 0 4k", file=qemu.stdin, flush=True)
-        assert "wrote" in qemu.stdout.readline()
+    with qemu_with_lock(lab, ceph, volume) as qemu:
         assert tool("info", volume.address)["in_use"]
         tool.refusal("in-use", "delete", volume.address)
         qemu.communicate()
+
+
+@pytest.fixture
+def short_watches(ceph):
+    """A client that falls silent stops counting as a watcher in 6 s, and not in 30."""
+    ceph.ceph("config", "set", "osd", "osd_client_watch_timeout", 6)
+    yield
+    ceph.ceph("config", "rm", "osd", "osd_client_watch_timeout")
+
+
+def await_no_watchers(ceph, volume):
+    wait_for("its watch to lapse", lambda: "none" in ceph.rbd("status", volume.name), interval=1)
+
+
+def test_a_paused_qemu_keeps_its_disk(lab, ceph, create, unmade, tool, short_watches):
+    volume, other = create(), create()
+    address = volume.address
+    tool("snapshot", "create", address, "old")
+    blocklist = ceph.ceph("osd", "blocklist", "ls")
+    with qemu_with_lock(lab, ceph, volume) as qemu:
+        qemu.send_signal(signal.SIGSTOP)
+        await_no_watchers(ceph, volume)
+        assert tool("info", address)["in_use"] and tool("info", address + ";readonly")["in_use"]
+        tool("check", address)
+        tool("snapshot", "list", address)
+        tool.refusal("mismatch", "compare", address, other.address)
+        for words in (["copy", address, unmade().address], ["grow", address, "--size=16M"],
+                      ["snapshot", "create", address, "new"], ["delete", address],
+                      ["snapshot", "delete", address, "old"]):
+            assert "paused" in tool.refusal("in-use", *words)
+        with Disk(lab, address, volume.size) as disk:
+            assert "in use" in disk.trouble().strerror
+        assert ceph.ceph("osd", "blocklist", "ls") == blocklist
+        qemu.send_signal(signal.SIGCONT)
+        assert "wrote" in qemu.communicate("write 0 4k\n")[0]
+
+
+def test_a_dead_holder_s_lock_needs_an_operator_unless_it_is_ours(lab, ceph, create, serve, tool,
+                                                                  short_watches):
+    ours, theirs = create(), create()
+    serve(ours).crash()
+    with qemu_with_lock(lab, ceph, theirs):
+        tool.refusal("in-use", "disown", theirs.address, "--confirm")
+    for volume in ours, theirs:
+        await_no_watchers(ceph, volume)
+    assert not tool("info", ours.address)["in_use"]
+    assert "client." in ceph.rbd("lock", "ls", ours.name)
+    tool("delete", ours.address)
+    tool.refusal("in-use", "delete", theirs.address)
+    tool("disown", theirs.address, "--confirm")
+    tool("delete", theirs.address)
 
 
 def test_an_evicted_holder_cannot_write(ceph, create, serve, open_handle):

@@ -232,6 +232,10 @@ class Double:
             case Op.LIST_VIDS:
                 bitmap = sum(1 << vid for vid in self._vids)
                 return Reply(data=bitmap.to_bytes(request.length, "little"))
+            case Op.LIST_VDI_STATES:
+                states = b"".join(struct.pack("=I12xI1408x", vid, 2 if vid in self._locked else 1)
+                                  for vid in self._vids)
+                return Reply(Result.NO_ROOM) if len(states) > request.length else Reply(data=states)
             case Op.DESCRIBE_CLUSTER:
                 return Reply(data=struct.pack("=Q16xBBB3xH16x", self._formatted, 0, 3, 0,
                                               self.cluster_flags))

@@ -146,6 +146,16 @@ def test_qemu_and_the_engine_keep_each_other_out(sheepdog, vdi):
     assert lock_as_qemu().result == Result.SUCCESS
 
 
+def test_info_sees_qemu_s_lock_among_many_vdis(sheepdog, vdi, tool):
+    for number in range(130):
+        sheepdog.cluster.create(f"{vdi.name}-{number}", MIB)
+    assert not tool("info", vdi.address)["in_use"]
+    qemu = sheepdog.call(vdi_request(Op.LOCK_VDI, vdi.name))
+    assert tool("info", vdi.address)["in_use"]
+    sheepdog.call(vdi_request(Op.RELEASE_VDI, vdi.name, base_vid=qemu.vid))
+    assert not tool("info", vdi.address)["in_use"]
+
+
 def test_records_and_lock_stay_with_the_volume_and_not_its_name(sheepdog, vdi, tool):
     old = vdi.handle()
     old.set_record("owner", "the first")

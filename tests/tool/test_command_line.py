@@ -149,6 +149,16 @@ def test_copy_writes_exactly_the_blocks_that_are_not_zero(tool, folder, seed):
     assert (folder / "target").stat().st_blocks * 512 <= report["copied"] + 64 * KIB
 
 
+@pytest.mark.parametrize("command", ["info", "check", "snapshot list", "compare"])
+def test_looking_takes_no_lock_and_changes_nothing(lab, source, folder, command):
+    operands = [address(source)] * (2 if command == "compare" else 1)
+    lab.run(["strace", "-f", "-o", folder / "calls", "-P", source, PROGRAM, *command.split(),
+             *operands])
+    calls = (folder / "calls").read_text()
+    assert "open" in calls
+    assert not re.search(r"SETLK\w*, {l_type=F_(RD|WR)LCK|setxattr|truncate|write", calls)
+
+
 def test_copy_never_overwrites(tool, source, folder):
     (folder / "link").symlink_to(folder / "nowhere")
     for target in source, folder / "link":

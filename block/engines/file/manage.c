@@ -97,6 +97,17 @@ static int grow(struct lg_volume *volume, uint64_t size, GError **error)
     return resize(file_of(volume)->fd, file_of(volume)->path, size, error);
 }
 
+static int query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error)
+{
+    struct file_volume *file = file_of(volume);
+    struct flock lock = {.l_type = file->address->readonly ? F_RDLCK : F_WRLCK};
+
+    if (fcntl(file->fd, F_OFD_GETLK, &lock))
+        return lg_fail_errno(error, errno, "cannot examine the lock of %s", file->path);
+    *state = lock.l_type == F_UNLCK ? LG_LOCK_FREE : LG_LOCK_HELD;
+    return 0;
+}
+
 static int check(struct lg_volume *volume, GArray *findings, GError **error)
 {
     struct file_volume *file = file_of(volume);
@@ -212,6 +223,7 @@ const struct lg_management file_management = {
     .create = create,
     .remove = remove_volume,
     .grow = grow,
+    .query_lock = query_lock,
     .check = check,
     .snapshot_create = snapshot_create,
     .snapshot_list = snapshot_list,

@@ -54,9 +54,21 @@ static int grow(struct lg_volume *volume, uint64_t size, GError **error)
     return resize(gluster_of(volume)->fd, gluster_of(volume)->address, size, error);
 }
 
+static int query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error)
+{
+    struct gluster_volume *gluster = gluster_of(volume);
+    struct flock lock = {.l_type = gluster->address->readonly ? F_RDLCK : F_WRLCK};
+
+    if (glfs_posix_lock(gluster->fd, F_GETLK, &lock))
+        return gluster_fail(error, "examine the lock of", gluster->address);
+    *state = lock.l_type == F_UNLCK ? LG_LOCK_FREE : LG_LOCK_HELD;
+    return 0;
+}
+
 const struct lg_management gluster_management = {
     .create = create,
     .remove = remove_volume,
     .grow = grow,
+    .query_lock = query_lock,
     .check = gluster_check,
 };

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define COOKIE "lungate"
+#define LOCKER_RECORD "locker"
 #define MAX_WATCHERS 256
 #define READERS_LOCK "lungate.snapshots"
 #define READERS_LOCK_SECONDS 30
@@ -16,6 +17,14 @@ struct holder {
     char client[128];
     char cookie[128];
     char address[256];
+};
+
+/* A silent holder has stopped watching the image: it is dead, paused or cut off. */
+enum standing {
+    NO_HOLDER,
+    ALIVE,
+    SILENT_LUNGATE,
+    SILENT_STRANGER,
 };
 
 static bool has_exclusive_lock(const struct ceph_volume *ceph)
@@ -73,26 +82,95 @@ static int blocklist_for_a_year(struct ceph_volume *ceph, const struct holder *h
                              NULL, NULL);
 }
 
-/* An ordinary client would hand the lock over if asked, and its user's writes would then fail. */
-static int refuse_if_held(struct ceph_volume *ceph, GError **error)
+static char *own_client_name(const struct ceph_volume *ceph)
+{
+    return g_strdup_printf("client.%" G_GUINT64_FORMAT, rados_get_instance_id(ceph->pool.cluster));
+}
+
+/* Nothing in librbd's lock says which program has it, so ours name themselves in a record. */
+static int sign(struct ceph_volume *ceph, GError **error)
+{
+    g_autofree char *us = own_client_name(ceph);
+
+    return ceph->volume.engine->set_record(&ceph->volume, LOCKER_RECORD, us, error);
+}
+
+static int examine_holder(struct ceph_volume *ceph, struct holder *holder, enum standing *standing,
+                          GError **error)
+{
+    g_autofree char *locker = NULL;
+    int count = find_holder(ceph, holder);
+
+    *standing = count > 0 ? ALIVE : NO_HOLDER;
+    if (count <= 0 || !has_exclusive_lock(ceph))
+        return ceph_check(count, error, "examine the lock of", ceph->address);
+    count = ceph_count_watchers(ceph, holder->address);
+    if (count)
+        return ceph_check(count, error, "examine the lock of", ceph->address);
+
+    int result = ceph->volume.engine->get_record(&ceph->volume, LOCKER_RECORD, &locker, error);
+
+    *standing = g_strcmp0(locker, holder->client) == 0 ? SILENT_LUNGATE : SILENT_STRANGER;
+    return result;
+}
+
+int ceph_query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error)
+{
+    static const enum lg_lock_state states[] = {[NO_HOLDER] = LG_LOCK_FREE,
+                                                [ALIVE] = LG_LOCK_HELD,
+                                                [SILENT_LUNGATE] = LG_LOCK_FREE,
+                                                [SILENT_STRANGER] = LG_LOCK_SILENT};
+    struct holder holder;
+    enum standing standing;
+    int result = examine_holder(ceph_of(volume), &holder, &standing, error);
+
+    *state = states[standing];
+    return result;
+}
+
+/*
+ * Comes before librbd wants the lock, since it breaks that of any holder that has stopped watching.
+ * One of ours survives that. A paused virtual machine would lose its disk.
+ */
+static int deal_with_silent_holder(struct ceph_volume *ceph, enum standing *standing,
+                                   GError **error)
 {
     struct holder holder;
-    int result = find_holder(ceph, &holder);
+    int result = examine_holder(ceph, &holder, standing, error);
 
-    /* One that has stopped watching is dead, and librbd will fence it. */
-    if (result > 0 && has_exclusive_lock(ceph)) {
-        result = ceph_count_watchers(ceph, holder.address);
-        if (!result && ceph->volume.abilities.fenced && !ceph->address->readonly)
-            result = blocklist_for_a_year(ceph, &holder);
-    }
-    return result > 0 ? lg_fail_in_use(error) : ceph_check(result, error, "lock", ceph->address);
+    if (result)
+        return result;
+    if (*standing == SILENT_STRANGER)
+        return lg_fail(error, EBUSY,
+                       "the volume is in use: %s at %s has its lock and does not answer, but may "
+                       "only be paused (if it is gone, see lungate-volume disown)",
+                       holder.client, holder.address);
+    if (*standing == SILENT_LUNGATE && ceph->volume.abilities.fenced && !ceph->address->readonly)
+        result = blocklist_for_a_year(ceph, &holder);
+    return ceph_check(result, error, "fence the holder of", ceph->address);
+}
+
+int ceph_prepare_change(struct ceph_volume *ceph, GError **error)
+{
+    enum standing standing;
+
+    return ceph->locked ? 0 : deal_with_silent_holder(ceph, &standing, error);
 }
 
 static int take(struct ceph_volume *ceph, GError **error)
 {
-    int result = refuse_if_held(ceph, error);
+    enum standing standing;
+    int result = deal_with_silent_holder(ceph, &standing, error);
 
+    /* An ordinary client would hand the lock over if asked, and its user's writes would then fail.
+     */
+    if (!result && standing == ALIVE)
+        return lg_fail_in_use(error);
     if (result || ceph->address->readonly)
+        return result;
+    /* Before, in case we die with the lock; and after, in case a rival has signed meanwhile. */
+    result = sign(ceph, error);
+    if (result)
         return result;
     result = has_exclusive_lock(ceph) ? rbd_lock_acquire(ceph->image, RBD_LOCK_MODE_EXCLUSIVE)
                                       : rbd_lock_exclusive(ceph->image, COOKIE);
@@ -101,14 +179,13 @@ static int take(struct ceph_volume *ceph, GError **error)
     if (!result && ceph->cached)
         result = rbd_invalidate_cache(ceph->image);
     ceph->locked = result == 0;
-    return ceph_check(result, error, "lock", ceph->address);
+    return ceph_check(result, error, "lock", ceph->address) ?: sign(ceph, error);
 }
 
 /* By client and not by cookie, since librbd changes its cookie when an OSD restarts. */
 static int renew(struct ceph_volume *ceph, GError **error)
 {
-    g_autofree char *us =
-        g_strdup_printf("client.%" G_GUINT64_FORMAT, rados_get_instance_id(ceph->pool.cluster));
+    g_autofree char *us = own_client_name(ceph);
     struct holder holder;
     int result = find_holder(ceph, &holder);
 

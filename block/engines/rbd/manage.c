@@ -70,8 +70,9 @@ static int grow(struct lg_volume *volume, uint64_t size, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
 
-    return ceph_check(rbd_resize2(ceph->image, size, false, no_progress, NULL), error, "grow",
-                      ceph->address);
+    return ceph_prepare_change(ceph, error)
+               ?: ceph_check(rbd_resize2(ceph->image, size, false, no_progress, NULL), error,
+                             "grow", ceph->address);
 }
 
 static int check_snapshot(int result, GError **error, const char *action, struct ceph_volume *ceph,
@@ -86,7 +87,8 @@ static int snapshot_create(struct lg_volume *volume, const char *name, GError **
 {
     struct ceph_volume *ceph = ceph_of(volume);
 
-    return check_snapshot(rbd_snap_create(ceph->image, name), error, "create", ceph, name);
+    return ceph_prepare_change(ceph, error)
+               ?: check_snapshot(rbd_snap_create(ceph->image, name), error, "create", ceph, name);
 }
 
 static int snapshot_list(struct lg_volume *volume, GArray *snapshots, GError **error)
@@ -122,7 +124,8 @@ static int snapshot_list(struct lg_volume *volume, GArray *snapshots, GError **e
 static int snapshot_delete(struct lg_volume *volume, const char *name, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
-    int result = ceph_refuse_if_snapshot_is_read(ceph, name, error);
+    int result =
+        ceph_refuse_if_snapshot_is_read(ceph, name, error) ?: ceph_prepare_change(ceph, error);
 
     if (result)
         return result;
@@ -189,6 +192,7 @@ const struct lg_management ceph_management = {
     .create = create,
     .remove = remove_volume,
     .grow = grow,
+    .query_lock = ceph_query_lock,
     .check = ceph_check_options,
     .snapshot_create = snapshot_create,
     .snapshot_list = snapshot_list,

@@ -51,6 +51,9 @@ void ceph_submit(struct lg_volume *volume, struct lg_op *op);
 int ceph_lock(struct lg_volume *volume, GError **error);
 int ceph_unlock(struct lg_volume *volume, GError **error);
 int ceph_evict(struct lg_volume *volume, GError **error);
+int ceph_query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error);
+/* Call it before a resize or a change of snapshots, for which librbd takes the lock by itself. */
+int ceph_prepare_change(struct ceph_volume *ceph, GError **error);
 int ceph_refuse_if_snapshot_is_read(struct ceph_volume *ceph, const char *name, GError **error);
 /* The clients that have the image open, or a negative errno. With an address, only those there. */
 int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address);

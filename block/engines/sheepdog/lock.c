@@ -18,6 +18,8 @@
 /* By this age of a snapshot, a holder that has not caught up has lost its link and mends nothing.
  */
 #define SETTLED_SECONDS 60
+#define FEW_VIDS 128
+#define MOST_VIDS (1 << 19)
 
 /*
  * A token of this process that no handle has in use is a leftover, and anyone here may remove it.
@@ -277,6 +279,42 @@ int sd_evict(struct lg_volume *volume, GError **error)
     if (result || !token || g_strcmp0(token, sd->lock.token) == 0)
         return result;
     return remove_other_lock(sd, oid, error);
+}
+
+/* Sheepdog tells of its own locks only in a list of all vids, whose length must be guessed. */
+static int query_vdi_lock(struct sd_link *link, uint32_t vid, bool *locked, GError **error)
+{
+    for (uint32_t room = FEW_VIDS;; room *= 2) {
+        g_autofree struct sd_vdi_state *states = g_new(struct sd_vdi_state, room);
+        struct sd_call call = {
+            .request = {.opcode = SD_LIST_VDI_STATES, .length = room * sizeof(*states)},
+            .data = states};
+        int result = sd_link_call(link, &call, error, "list Sheepdog's locks");
+
+        for (size_t i = 0; !result && i < call.reply.length / sizeof(*states); i++) {
+            if (states[i].vid == vid)
+                *locked = states[i].lock > SD_VDI_UNLOCKED;
+        }
+        if (result != -SD_NO_ROOM || room >= MOST_VIDS)
+            return result;
+        g_clear_error(error);
+    }
+}
+
+int sd_query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error)
+{
+    struct sd_volume *sd = sd_volume_of(volume);
+    g_autofree char *token = NULL;
+    uint64_t oid;
+    uint32_t vid;
+    int result = sd_get_attribute(sd->link, &sd->identity, KEY, &token, &oid, error);
+    bool locked = token != NULL;
+
+    if (!result && !locked && sd_link_cluster(sd->link)->flags & SD_CLUSTER_LOCKS)
+        result = sd_find(sd->link, sd->address->volume, NULL, &vid, error)
+                     ?: query_vdi_lock(sd->link, vid, &locked, error);
+    *state = locked ? LG_LOCK_HELD : LG_LOCK_FREE;
+    return result;
 }
 
 int sd_await_holder(struct sd_volume *sd, const struct sd_inode *snapshot, GError **error)

@@ -344,6 +344,7 @@ const struct lg_management sd_management = {
     .create = create,
     .remove = remove_volume,
     .grow = grow,
+    .query_lock = sd_query_lock,
     .check = check,
     .snapshot_create = snapshot_create,
     .snapshot_list = snapshot_list,

@@ -34,6 +34,7 @@ void sd_submit(struct lg_volume *volume, struct lg_op *op);
 int sd_lock(struct lg_volume *volume, GError **error);
 int sd_unlock(struct lg_volume *volume, GError **error);
 int sd_evict(struct lg_volume *volume, GError **error);
+int sd_query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error);
 /* Unlocks, through another node if need be, or else leaves the lock to this process's next handle.
  */
 void sd_give_up_lock(struct sd_volume *sd);

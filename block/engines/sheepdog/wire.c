@@ -8,6 +8,7 @@ G_STATIC_ASSERT(offsetof(struct sd_request, object.offset) == 40);
 G_STATIC_ASSERT(offsetof(struct sd_inode, parent_vid) == 564);
 G_STATIC_ASSERT(offsetof(struct sd_attribute, value) == SD_ATTRIBUTE_SIZE - 65536);
 G_STATIC_ASSERT(sizeof(struct sd_cluster) == 48);
+G_STATIC_ASSERT(sizeof(struct sd_vdi_state) == 1428);
 
 void sd_seal_request(struct sd_request *request, uint32_t id)
 {
@@ -51,6 +52,7 @@ static const struct {
     {0x81, ENOTCONN, "the cluster's membership is changing"},
     {0x82, ENOTCONN, "the cluster's membership is changing"},
     {0x86, ENOTCONN, "the nodes cannot reach each other"},
+    {0x88, SD_NO_ROOM, "the reply is too long"},
     {0x8d, ENOTCONN, "the node has been told to stop"},
     {0x91, ENOTCONN, "the node has lost its cluster manager"},
     {0x95, ENOTCONN, "the node is still joining the cluster"},

@@ -22,6 +22,7 @@ enum sd_opcode {
     SD_DELETE_VDI = 0x17,
     SD_DESCRIBE_CLUSTER = 0x87,
     SD_ATTRIBUTE = 0x89,
+    SD_LIST_VDI_STATES = 0xab,
 };
 
 enum sd_flag {
@@ -33,7 +34,8 @@ enum sd_flag {
 
 /* What a result is as an errno, where the engine acts on it. */
 #define SD_NO_OBJECT ENODATA
-#define SD_FROZEN EROFS /* the object belongs to a snapshot */
+#define SD_NO_ROOM ENOBUFS /* for the reply */
+#define SD_FROZEN EROFS    /* the object belongs to a snapshot */
 
 struct sd_request {
     uint8_t version;
@@ -86,6 +88,16 @@ int sd_result_errno(uint32_t result, const char **words);
 /* A vid names one generation of a VDI: a snapshot keeps the vid, and the VDI goes on in a new one.
  */
 #define SD_VID_COUNT (1U << 24)
+
+/* What SD_LIST_VDI_STATES gives for each vid. */
+struct sd_vdi_state {
+    uint32_t vid;
+    uint8_t unused[12];
+    uint32_t lock; /* 2 if one client has it, and 3 if several share it */
+    uint8_t holders[1408];
+};
+
+#define SD_VDI_UNLOCKED 1
 
 static inline uint64_t sd_data_oid(uint32_t vid, uint32_t object)
 {
