@@ -20,7 +20,7 @@ enum lg_op_kind {
     LG_OP_READ,
     LG_OP_WRITE,
     /* Both make exactly the range read as zeros, or fail with -EOPNOTSUPP. */
-    LG_OP_ZERO,
+    LG_OP_ZERO,    /* and leaves it allocated */
     LG_OP_DISCARD, /* and gives back what space it can */
     /* Makes every completed operation durable. One at a time, and never on a durable volume. */
     LG_OP_FLUSH,
@@ -72,6 +72,8 @@ struct lg_abilities {
     bool fenced;
     /* A read's buffer is filled through its address and never pinned, so it can be remapped. */
     bool can_borrow;
+    bool slow_zero;        /* zeroing takes about as long as writing */
+    bool solid_state;      /* the store is known to have no disk that spins */
     uint32_t max_transfer; /* bytes in one read or write */
     uint32_t discard_unit; /* the least that a discard gives back, at that alignment */
     uint32_t queue_depth;  /* operations at once */
@@ -119,8 +121,9 @@ enum lg_lock_state {
  * -EOPNOTSUPP and the reason. A name that is taken gives -EEXIST, and a missing one -ENOENT.
  */
 struct lg_management {
-    /* Thin, and reading as zeros. */
-    int (*create)(const struct lg_address *address, uint64_t size, GError **error);
+    /* Thin, and reading as zeros. `size` may be 0. It must be able to grow to `planned_size`. */
+    int (*create)(const struct lg_address *address, uint64_t size, uint64_t planned_size,
+                  GError **error);
     /* Closes the volume, whatever comes of it. The caller has the lock, and left no snapshot. */
     int (*remove)(struct lg_volume *volume, GError **error);
     /* Works while another process serves the volume. The caller has seen that it is larger. */
@@ -139,7 +142,7 @@ struct lg_management {
     int (*snapshot_restore)(struct lg_volume *volume, const char *name, GError **error);
     /*
      * Makes a volume that shares the source's data, but neither its lock nor its records. The
-     * source is a snapshot, or the caller has its lock.
+     * source is a snapshot, or the caller has its lock. The name appears only when it is whole.
      */
     int (*clone)(struct lg_volume *source, const struct lg_address *target, GError **error);
 };

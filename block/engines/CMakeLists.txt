@@ -21,7 +21,7 @@ lungate_engine(file SOURCES file/file.c file/io.c file/manage.c PACKAGES liburin
 lungate_engine(gluster PACKAGES glusterfs-api
   SOURCES gluster/connection.c gluster/gluster.c gluster/io.c gluster/manage.c gluster/options.c)
 lungate_engine(rbd rbd rados
-  SOURCES rbd/cluster.c rbd/io.c rbd/lock.c rbd/manage.c rbd/options.c rbd/rbd.c)
+  SOURCES rbd/cluster.c rbd/io.c rbd/lock.c rbd/manage.c rbd/medium.c rbd/options.c rbd/rbd.c)
 lungate_engine(sheepdog SOURCES
   sheepdog/index.c sheepdog/io.c sheepdog/lineage.c sheepdog/link.c sheepdog/lock.c
   sheepdog/manage.c sheepdog/sheepdog.c sheepdog/vdi.c sheepdog/wire.c)

@@ -5,14 +5,11 @@
 #include "block/tool/watchdog.h"
 #include "block/units.h"
 
-/* Sheepdog chooses its object size at birth, and a small volume can grow only this far. */
-#define GROWTH_LIMIT (4096 * LG_GIB)
-
-static int create(struct volume *volume, uint64_t size, GError **error)
+static int create(struct volume *volume, uint64_t size, uint64_t planned_size, GError **error)
 {
     return volume_require(volume, create, "create volumes", error)
                ?: watchdog_check_signals(error)
-               ?: volume_result(volume, volume->management->create(volume->address, size, error),
+               ?: volume_result(volume, volume->management->create(volume->address, size, planned_size, error),
                                 error);
 }
 
@@ -31,8 +28,8 @@ static int remove_unfinished(struct volume *volume)
 static int create_and_fill(struct job *job, struct volume *volume, uint64_t size,
                            int (*fill)(struct job *job, GError **error), GError **error)
 {
-    /* It gets its size only once it has the mark, so that it never looks whole. */
-    int result = create(volume, size > GROWTH_LIMIT ? size : SECTOR_SIZE, error);
+    /* An empty volume counts as unfinished, so it gets its size only once it has the mark. */
+    int result = create(volume, 0, size, error);
 
     if (result)
         return result;
@@ -45,7 +42,7 @@ static int create_and_fill(struct job *job, struct volume *volume, uint64_t size
     result = volume_open(volume, error)
                  ?: volume_claim(volume, error)
                  ?: volume_mark_unfinished(volume, true, error)
-                 ?: (size > volume->size ? volume_grow(volume, size, error) : 0)
+                 ?: volume_grow(volume, size, error)
                  ?: fill(job, error)
                  ?: volume_claim(volume, error)
                  ?: volume_mark_unfinished(volume, false, error);
@@ -72,7 +69,7 @@ int command_create(struct job *job, GError **error)
 {
     int result = job->preallocate
                      ? create_and_fill(job, &job->volume, job->size, preallocate, error)
-                     : create(&job->volume, job->size, error);
+                     : create(&job->volume, job->size, job->size, error);
 
     if (result)
         return result;
@@ -90,6 +87,8 @@ static int open_source(struct volume *source, GError **error)
                                    ? "; stop serving it, or take a snapshot and add "
                                      ";snapshot=NAME to its address"
                                    : "; stop serving it first");
+    if (!result && !source->size)
+        return lg_fail(error, EINVAL, "%s: the volume is empty", source->address->location);
     return result ?: volume_require_finished(source, error);
 }
 
@@ -124,8 +123,6 @@ int command_copy(struct job *job, GError **error)
     int result = open_source(&job->volume, error);
     uint64_t size = (job->volume.size + SECTOR_SIZE - 1) / SECTOR_SIZE * SECTOR_SIZE;
 
-    if (!result && !size)
-        return lg_fail(error, EINVAL, "%s: the volume is empty", job->volume.address->location);
     result = result ?: create_and_fill(job, &job->target, size, copy_data, error);
     if (result)
         return result;

@@ -5,7 +5,12 @@
 int command_grow(struct job *job, GError **error)
 {
     struct volume *volume = &job->volume;
-    int result = volume_open(volume, error) ?: volume_require_finished(volume, error);
+    int result = volume_open(volume, error);
+
+    /* Growing an empty one is as good as creating it. */
+    if (!result && volume->size)
+        result = volume_require_finished(volume, error);
+
     uint64_t old_size = volume->size;
     g_autofree char *old_text = describe_size(old_size);
     g_autofree char *new_text = describe_size(job->size);

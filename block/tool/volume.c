@@ -165,6 +165,11 @@ int volume_mark_unfinished(struct volume *volume, bool unfinished, GError **erro
 
 int volume_require_finished(struct volume *volume, GError **error)
 {
+    if (!volume->size)
+        return lg_fail(error, ERROR_UNFINISHED,
+                       "%s: the volume is unfinished: it is empty, as when the copy or create that "
+                       "made it was killed at once",
+                       volume->address->location);
     return optional(volume, lg_require_finished(volume->handle, volume->address, error), error);
 }
 

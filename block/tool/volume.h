@@ -51,7 +51,7 @@ int volume_snapshots(struct volume *volume, GArray **snapshots, GError **error);
 
 /* A volume carries a mark while it is being filled, which outlives a tool that was killed. */
 int volume_mark_unfinished(struct volume *volume, bool unfinished, GError **error);
-/* Fails with ERROR_UNFINISHED if it has the mark. */
+/* Fails with ERROR_UNFINISHED if it has the mark, or is still empty. */
 int volume_require_finished(struct volume *volume, GError **error);
 
 /* The command that deletes it, for g_free(). */

@@ -36,7 +36,8 @@ enum sense {
 
 /* Limits that the Block Limits page states. Each command must fit well within its deadline. */
 #define MAX_FILL_BYTES LG_GIB
-#define MAX_UNMAP_BYTES (512 * LG_MIB) /* libiscsi takes more than 2^20 blocks for a mistake */
+#define MAX_SLOW_FILL_BYTES (32 * LG_MIB) /* a host may queue many, as it does writes */
+#define MAX_UNMAP_BYTES (512 * LG_MIB)    /* libiscsi takes more than 2^20 blocks for a mistake */
 #define MAX_UNMAP_DESCRIPTORS 256
 /*
  * Page caches and BlueStore alike must read before they can write less. It is not the physical
@@ -63,6 +64,11 @@ static inline void put_be(uint8_t *field, size_t size, uint64_t value)
 static inline uint64_t unit_blocks(const struct scsi_unit *unit)
 {
     return lg_disk_size(unit->disk) / unit->block_size;
+}
+
+static inline uint64_t max_fill_bytes(const struct scsi_unit *unit)
+{
+    return lg_disk_abilities(unit->disk)->slow_zero ? MAX_SLOW_FILL_BYTES : MAX_FILL_BYTES;
 }
 
 void format_sense(uint8_t buffer[SCSI_SENSE_LENGTH], enum sense sense);

@@ -11,6 +11,7 @@
 /* The longest serial that fits in a designator, after the vendor and before a null. */
 #define MAX_SERIAL 246
 #define MAX_PAGE 512
+#define NON_ROTATING 1 /* as a rotation rate; 0 says that it is not known */
 
 static void put_text(uint8_t *field, const char *text, size_t length)
 {
@@ -122,17 +123,17 @@ static size_t block_limits_page(struct scsi_unit *unit, uint8_t *page)
     put_be(page + 16, 4, LG_MAX_CACHED_REQUEST / block); /* of a PRE-FETCH */
     put_be(page + 20, 4, MAX_UNMAP_BYTES / block);
     put_be(page + 24, 4, MAX_UNMAP_DESCRIPTORS);
-    /* With 4 KiB blocks, QEMU 7.2 aborts on its first large read if a granularity is reported. */
+    /* Given a granularity, QEMU 7.2 can abort on a read unless the blocks have 512 bytes. */
     put_be(page + 28, 4, block == 512 ? discard_unit / block : 0);
     page[32] = 0x80; /* UGAVALID: aligned to block 0 */
-    put_be(page + 36, 8, MAX_FILL_BYTES / block);
+    put_be(page + 36, 8, max_fill_bytes(unit) / block);
     return 64;
 }
 
-/* Nothing is known of the disks behind an engine, so nothing is reported. */
-static size_t characteristics_page(struct scsi_unit *unit G_GNUC_UNUSED,
-                                   uint8_t *page G_GNUC_UNUSED)
+static size_t characteristics_page(struct scsi_unit *unit, uint8_t *page)
 {
+    if (lg_disk_abilities(unit->disk)->solid_state)
+        put_be(page + 4, 2, NON_ROTATING);
     return 64;
 }
 

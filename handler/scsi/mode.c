@@ -14,10 +14,11 @@ enum page_control {
 
 /* Each begins with its code and the length of what follows. */
 static const uint8_t pages[][20] = {
-    {0x01, 10},                         /* error recovery */
-    {0x08, 18},                         /* caching */
-    {0x0a, 10, 0x02, [8] = 0xff, 0xff}, /* control: GLTSD; BUSY may last any time */
-    {0x1c, 10, 0x08},                   /* informational exceptions: none are reported */
+    {0x01, 10}, /* error recovery */
+    {0x08, 18}, /* caching */
+    /* Control: GLTSD; TAS, since LIO aborts commands in that way; BUSY may last any time. */
+    {0x0a, 10, 0x02, [5] = 0x40, [8] = 0xff, 0xff},
+    {0x1c, 10, 0x08}, /* informational exceptions: none are reported */
 };
 
 static size_t put_block_descriptor(const struct scsi_unit *unit, bool long_form, uint8_t *field)

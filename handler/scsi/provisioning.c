@@ -72,7 +72,7 @@ static void write_block(struct scsi_command *command)
 
     if (!blocks_to_bytes(command, cdb_blocks(cdb), &range))
         return;
-    if (range.length == 0 || range.length > MAX_FILL_BYTES ||
+    if (range.length == 0 || range.length > max_fill_bytes(command->unit) ||
         command->data_length != (cdb[1] & NO_DATA_BIT ? 0 : block_size)) {
         answer_bad_field(command, cdb_length_byte(cdb));
         return;

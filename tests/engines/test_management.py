@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from driver import KIB, MIB, TIB, assert_same, noise
+from lab.machine import wait_for
+from lab.volume_tool import PROGRAM
 
 
 def test_life_of_a_volume(store, create, serve, unmade, open_handle, tool, traits):
@@ -115,6 +117,33 @@ def test_copy_to_the_next_store_and_back(store, store_of, kind, kinds, create, u
     handle.close()
     if "holes" in traits:
         assert serve(back).data_extents(4 * MIB, 60 * MIB) == []
+
+
+def kill_at(lab, system_call, *words):
+    """Kills lungate-volume before this call has had any effect."""
+    killed = lab.run(["strace", "-o", "/dev/null", "-e",
+                      f"inject={system_call}:error=EINTR:signal=KILL", PROGRAM, *words],
+                     check=False)
+    assert killed.returncode and not killed.stderr
+
+
+@pytest.mark.only("file")
+@pytest.mark.parametrize("system_call", ["ftruncate", "fsetxattr"])
+def test_a_copy_is_unfinished_before_it_has_its_mark(lab, create, unmade, tool, system_call):
+    source, target = create(), unmade()
+    kill_at(lab, system_call, "copy", source.address, target.address)
+    assert tool("info", target.address)["unfinished"]
+    tool.refusal("unsafe", "check", target.address)
+    wait_for("the lock to go", lambda: tool.attempt("delete", target.address)["ok"])
+
+
+@pytest.mark.only("file-xfs")
+def test_a_killed_clone_or_snapshot_leaves_nothing(lab, create, unmade, tool):
+    source, target = create(), unmade()
+    kill_at(lab, "ioctl", "clone", source.address, target.address)
+    tool.refusal("not-found", "info", target.address)
+    kill_at(lab, "ioctl", "snapshot", "create", source.address, "one")
+    assert tool("snapshot", "list", source.address)["snapshots"] == []
 
 
 @pytest.mark.lacking("snapshots")

@@ -10,7 +10,9 @@ from datetime import date, timedelta
 import pytest
 
 from driver import KIB, MIB, Disk, assert_same, failure, noise
+from lab import scsi
 from lab.machine import wait_for
+from lab.ring import RingRig
 
 pytestmark = pytest.mark.only("rbd")
 
@@ -217,3 +219,44 @@ def test_a_clone_made_by_ceph_s_own_tool(store, ceph, create, unmade, serve):
             disk.discard(offset, length)
             model[offset:offset + length] = bytes(length)
     assert_same(store.replicas(clone.name)[0].read_bytes(), model)
+
+
+def test_zeroing_allocates_and_only_a_discard_frees(create, serve):
+    volume = create(12 * MIB)
+    disk = serve(volume)
+    disk.write(0, noise(4 * MIB))
+    disk.zero(0, 8 * MIB)
+    assert disk.data_extents(0, volume.size) == [range(8 * MIB)]
+    assert_same(disk.read(0, 8 * MIB), bytes(8 * MIB))
+    disk.discard(0, 8 * MIB)
+    assert disk.data_extents(0, volume.size) == []
+
+
+def test_check_reports_a_luks_header(lab, ceph, create, serve, tool):
+    volume, passphrase = create(32 * MIB), lab.scratch / "passphrase"
+    passphrase.write_text("secret")
+    ceph.rbd("encryption", "format", volume.name, "luks1", passphrase)
+    (finding,) = tool("check", volume.address)["findings"]
+    assert "LUKS" in finding["problem"]
+    # What Ceph 18 puts on a clone that has a key of its own.
+    serve(volume).write(0, b"RBDL")
+    (finding,) = tool.attempt("check", volume.address)["findings"]
+    assert finding["severity"] == "unsafe" and "LUKS" in finding["problem"]
+
+
+def test_a_lun_reports_its_pool_s_medium_and_its_limit_for_zeroing(lab, ceph, create, tool):
+    def page(address, code):
+        lun = rig.add_lun(f"lungate/{address}", 8 * MIB).wait_ready()
+        return lun.command(scsi.inquiry(code), data_in=255).check()
+
+    ceph.ceph("osd", "crush", "rm-device-class", "all")
+    ceph.ceph("osd", "crush", "set-device-class", "nvme", "all")
+    ceph.ceph("osd", "crush", "rule", "create-replicated", "flash", "default", "osd", "nvme")
+    ceph.create_pool("flash")
+    ceph.ceph("osd", "pool", "set", "flash", "crush_rule", "flash")
+    on_flash = ceph.address("image").replace("rbd/rbd/", "rbd/flash/")
+    tool("create", on_flash, "--size=8M")
+    with RingRig(lab) as rig:
+        assert page(on_flash, 0xB1)[4:6] == b"\0\1"
+        assert page(create().address, 0xB1)[4:6] == b"\0\0"
+        assert int.from_bytes(page(create().address, 0xB0)[36:44]) == 32 * MIB // 512

@@ -184,3 +184,32 @@ def test_mode_select_and_stopping_change_nothing(serve):
     assert lun.command(bytes([0x1B, 0, 0, 0, 0, 0])).good
     assert lun.command(scsi.mode_sense(), data_in=255).check() == modes
     assert lun.read(0, 1) == bytes(512)
+
+
+def test_the_control_page_says_that_aborted_commands_get_a_status(serve):
+    page = serve(SIZE).command(scsi.mode_sense(0x0A), data_in=255).check()[12:]
+    assert page[0] == 0x0A and page[5] == 0x40
+
+
+@pytest.mark.parametrize("block", [1024, 2048])
+def test_blocks_of_1024_and_2048_bytes(pair, block):
+    lun, other = pair(block_sizes=(block, 512))
+    last, per_mib = SIZE // block - 1, MIB // block
+    capacity = lun.command(struct.pack(">BB8xI2x", 0x9E, 0x10, 32), data_in=32).check()
+    assert struct.unpack_from(">QI", capacity) == (last, block)
+    limits = lun.command(scsi.inquiry(0xB0), data_in=255).check()
+    assert struct.unpack_from(">H", limits, 6) == (4096 // block,)
+    assert struct.unpack_from(">Q", limits, 36) == (GIB // block,)
+
+    lun.write(last, noise(block))
+    assert lun.read(last, 1) == noise(block)
+    assert lun.command(scsi.read(last + 1, 1), data_in=block).key == scsi.ILLEGAL_REQUEST
+    lun.command(scsi.write_same(0, 2 * per_mib), noise(block)).check()
+    lun.command(scsi.verify(1, per_mib, 3), noise(block)).check()
+    lun.command(scsi.compare_and_write(1, 1), noise(block) + noise(block, 2)).check()
+    lun.command(*scsi.unmap((2, 1), (per_mib, per_mib))).check()
+    expected = noise(block) + noise(block, 2) + bytes(block) + noise(block)
+    assert lun.read(0, 4) == expected
+    assert extents(lun)[0] == (0, per_mib, 0)
+    lun.command(*copy(lun, other, (0, 1, 4))).check()
+    assert other.read(1, 4 * block // 512) == expected

@@ -70,6 +70,32 @@ static int make_file(const char *path, int source, uint64_t size, GError **error
     return result;
 }
 
+static int give_name(int fd, const char *path, GError **error)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+
+    if (linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW))
+        return lg_fail_errno(error, errno, "cannot create %s", path);
+    return sync_folder_of(path, error);
+}
+
+/* A clone that is cut short must not pass for whole, so it is made without a name. */
+static int make_clone(const char *path, int source, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    int fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+
+    if (fd < 0 && errno == EOPNOTSUPP)
+        return make_file(path, source, 0, error);
+    if (fd < 0)
+        return lg_fail_errno(error, errno, "cannot create %s", path);
+
+    int result = reflink(fd, path, source, error) ?: give_name(fd, path, error);
+
+    close(fd);
+    return result;
+}
+
 static int remove_file(const char *path, GError **error)
 {
     if (unlink(path))
@@ -77,7 +103,8 @@ static int remove_file(const char *path, GError **error)
     return sync_folder_of(path, error);
 }
 
-static int create(const struct lg_address *address, uint64_t size, GError **error)
+static int create(const struct lg_address *address, uint64_t size,
+                  uint64_t planned_size G_GNUC_UNUSED, GError **error)
 {
     return make_file(address->path, -1, size, error);
 }
@@ -133,7 +160,7 @@ static int snapshot_create(struct lg_volume *volume, const char *name, GError **
     if (mkdir(folder, 0700) && errno != EEXIST)
         return lg_fail_errno(error, errno, "cannot create %s", folder);
 
-    int result = sync_folder_of(folder, error) ?: make_file(path, file->fd, 0, error);
+    int result = sync_folder_of(folder, error) ?: make_clone(path, file->fd, error);
 
     /* Only if it is empty. */
     rmdir(folder);
@@ -216,7 +243,7 @@ static int snapshot_restore(struct lg_volume *volume, const char *name, GError *
 
 static int clone_volume(struct lg_volume *source, const struct lg_address *target, GError **error)
 {
-    return make_file(target->path, file_of(source)->fd, 0, error);
+    return make_clone(target->path, file_of(source)->fd, error);
 }
 
 const struct lg_management file_management = {

@@ -26,7 +26,8 @@ static int create_file(glfs_t *client, const struct lg_address *address, uint64_
     return result;
 }
 
-static int create(const struct lg_address *address, uint64_t size, GError **error)
+static int create(const struct lg_address *address, uint64_t size,
+                  uint64_t planned_size G_GNUC_UNUSED, GError **error)
 {
     struct gluster_connection *connection;
     int result = gluster_connect(address, &connection, error);

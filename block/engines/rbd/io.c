@@ -34,6 +34,9 @@ static int call_async(rbd_image_t image, struct lg_op *op, rbd_completion_t comp
         return rbd_aio_write(image, range.offset, range.length, op->buffer, completion);
     case LG_OP_FLUSH:
         return rbd_aio_flush(image, completion);
+    case LG_OP_ZERO:
+        return rbd_aio_write_zeroes(image, range.offset, range.length, completion,
+                                    RBD_WRITE_ZEROES_FLAG_THICK_PROVISION, 0);
     default:
         /* It frees what it can too, and unlike a discard it never skips an unaligned edge. */
         return rbd_aio_write_zeroes(image, range.offset, range.length, completion, 0, 0);

@@ -20,7 +20,8 @@ static int create_image(struct ceph_pool *pool, const struct lg_address *address
     return ceph_check(result, error, "create", address);
 }
 
-static int create(const struct lg_address *address, uint64_t size, GError **error)
+static int create(const struct lg_address *address, uint64_t size,
+                  uint64_t planned_size G_GNUC_UNUSED, GError **error)
 {
     struct ceph_pool pool;
     int result = ceph_connect(address, &pool, error);
@@ -148,9 +149,12 @@ static int snapshot_restore(struct lg_volume *volume, const char *name, GError *
                ?: grow(volume, size, error);
 }
 
+/* librbd makes the image before it attaches the parent, so the clone gets its name last. */
 static int clone_snapshot(struct ceph_volume *source, const char *snapshot,
                           const struct lg_address *target, GError **error)
 {
+    g_autofree char *random = g_uuid_string_random();
+    g_autofree char *draft = g_strconcat("unfinished-", random, NULL);
     rados_ioctx_t context;
     rbd_image_options_t options;
     int result = ceph_open_pool(source->pool.cluster, target, &context, error);
@@ -160,8 +164,13 @@ static int clone_snapshot(struct ceph_volume *source, const char *snapshot,
     rbd_image_options_create(&options);
     /* This format needs no protected snapshot, and keeps a deleted one for as long as it must. */
     rbd_image_options_set_uint64(options, RBD_IMAGE_OPTION_CLONE_FORMAT, 2);
-    result = rbd_clone3(source->pool.context, source->address->volume, snapshot, context,
-                        target->volume, options);
+    result = rbd_clone3(source->pool.context, source->address->volume, snapshot, context, draft,
+                        options);
+    if (!result) {
+        result = rbd_rename(context, draft, target->volume);
+        if (result)
+            rbd_remove(context, draft);
+    }
     rbd_image_options_destroy(options);
     rados_ioctx_destroy(context);
     return ceph_check(result, error, "create", target);

@@ -111,6 +111,8 @@ int ceph_set_abilities(struct ceph_volume *ceph, GError **error)
                                                                         : LG_SYNC_ALWAYS,
         .fenced = !ceph->volume.fence_remedy,
         .can_borrow = true,
+        .slow_zero = true,
+        .solid_state = ceph_is_solid_state(ceph),
         .max_transfer = 32 * LG_MIB,
         .discard_unit = 64 * LG_KIB,
         .queue_depth = 512,
@@ -119,7 +121,42 @@ int ceph_set_abilities(struct ceph_volume *ceph, GError **error)
     return 0;
 }
 
-int ceph_check_options(struct lg_volume *volume, GArray *findings, GError **error G_GNUC_UNUSED)
+/* A handle of its own, since a read through the volume's could take the lock. */
+static int read_start(struct ceph_volume *ceph, char *buffer, size_t length, GError **error)
+{
+    const struct lg_address *address = ceph->address;
+    rbd_image_t image;
+    uint64_t size;
+    int result = rbd_open_read_only(ceph->pool.context, address->volume, &image, address->snapshot);
+
+    if (!result) {
+        result = rbd_get_size(image, &size);
+        if (!result && size >= length)
+            result = (int)rbd_read(image, 0, length, buffer);
+        rbd_close(image);
+    }
+    return ceph_check(result, error, "read", address);
+}
+
+/* `rbd encryption format` leaves only a header, the same as a host's own cryptsetup would. */
+static int check_encryption(struct ceph_volume *ceph, GArray *findings, GError **error)
+{
+    char magic[6] = "";
+    int result = read_start(ceph, magic, sizeof(magic), error);
+
+    if (memcmp(magic, "LUKS\xba\xbe", sizeof(magic)) == 0)
+        lg_add_finding(findings, LG_ADVICE, NULL,
+                       "the image is LUKS-formatted, and Lungate does not decrypt it: a host must "
+                       "open the LUN with cryptsetup, and one that formats it destroys the data");
+    /* Its parent's data has another key, so no host can read all of it. */
+    if (memcmp(magic, "RBDL\xba\xbe", sizeof(magic)) == 0)
+        lg_add_finding(findings, LG_UNSAFE, NULL,
+                       "the image is a LUKS-formatted clone, which only librbd can decrypt; "
+                       "flatten it first, giving rbd flatten its passphrases");
+    return result;
+}
+
+int ceph_check_options(struct lg_volume *volume, GArray *findings, GError **error)
 {
     struct ceph_volume *ceph = ceph_of(volume);
 
@@ -133,5 +170,5 @@ int ceph_check_options(struct lg_volume *volume, GArray *findings, GError **erro
     if (ceph->features & RBD_FEATURE_JOURNALING)
         lg_add_finding(findings, LG_ADVICE, image_command(ceph, "feature disable", "journaling"),
                        "journaling doubles every write; only journal-based mirroring needs it");
-    return 0;
+    return check_encryption(ceph, findings, error);
 }

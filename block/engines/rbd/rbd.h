@@ -58,6 +58,9 @@ int ceph_refuse_if_snapshot_is_read(struct ceph_volume *ceph, const char *name, 
 /* The clients that have the image open, or a negative errno. With an address, only those there. */
 int ceph_count_watchers(struct ceph_volume *ceph, const char *client_address);
 
+/* medium.c: false when in doubt. */
+bool ceph_is_solid_state(const struct ceph_volume *ceph);
+
 /* options.c */
 int ceph_set_abilities(struct ceph_volume *ceph, GError **error);
 int ceph_check_options(struct lg_volume *volume, GArray *findings, GError **error);

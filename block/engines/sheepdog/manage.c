@@ -34,7 +34,8 @@ static int new_vdi(struct sd_link *link, const char *name, enum birth birth,
     return result;
 }
 
-static int create(const struct lg_address *address, uint64_t size, GError **error)
+static int create(const struct lg_address *address, uint64_t size, uint64_t planned_size,
+                  GError **error)
 {
     g_autoptr(sd_link) link = NULL;
     int result = sd_link_open(address, &link, error);
@@ -44,14 +45,16 @@ static int create(const struct lg_address *address, uint64_t size, GError **erro
     sd_link_keep(link);
 
     /* Objects are 4 MiB, as is usual, unless the index would have too few entries. */
-    struct sd_inode model = {
-        .size = size, .object_shift = 22, .erasure_code = sd_link_cluster(link)->erasure_code};
+    struct sd_inode model = {.size = planned_size,
+                             .object_shift = 22,
+                             .erasure_code = sd_link_cluster(link)->erasure_code};
 
     g_strlcpy(model.names.vdi, address->volume, SD_NAME_SIZE);
-    while (model.object_shift < 26 && size > sd_object_size(&model) * SD_MAX_OBJECTS)
+    while (model.object_shift < 26 && planned_size > sd_object_size(&model) * SD_MAX_OBJECTS)
         model.object_shift++;
-    return sd_check_layout(&model, error)
-               ?: new_vdi(link, address->volume, NEW_NAME, &model, 0, NULL, error);
+    result = sd_check_layout(&model, error);
+    model.size = size;
+    return result ?: new_vdi(link, address->volume, NEW_NAME, &model, 0, NULL, error);
 }
 
 static int set_tag(struct sd_link *link, uint32_t vid, const char *tag, GError **error)

@@ -24,6 +24,7 @@ static int sheepdog_open(const struct lg_address *address, struct lg_volume **vo
         .volume.engine = &lg_engine_module,
         .volume.abilities = {.sync = LG_SYNC_ALWAYS,
                              .can_borrow = true,
+                             .slow_zero = true,
                              .max_transfer = MIN(4 * LG_MIB, sd_object_size(&inode)),
                              .discard_unit = sd_object_size(&inode),
                              .queue_depth = 64,
