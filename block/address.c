@@ -14,6 +14,7 @@ const char lg_address_help[] =
     "A volume address: " FILE_FORM
     " (PATH from the root, as in file/var/lib/lungate/db1.img), " GLUSTER_FORM ", " RBD_FORM
     "[;id=NAME][;conf=FILE][;keyring=FILE] or " SHEEPDOG_FORM ". "
+    "Where each gateway is another Ceph client, write ;ids=NAME+NAME in place of ;id=NAME. "
     "Add ;readonly to refuse writes, or ;snapshot=NAME to serve a snapshot. "
     "Tune it with ;cache=256M ;readahead=off ;iops=5000 ;bandwidth=100M ;durability=flush. "
     "Write a colon, comma, space or other special character as a percent-escape: HOST%3A24007 "
@@ -201,11 +202,38 @@ static int parse_snapshot(const char *value, struct lg_address *address, GError 
     return decode("the NAME of ;snapshot=NAME", value, &address->snapshot, error);
 }
 
+static int parse_clients(const char *field, const char *const *names, unsigned count,
+                         struct lg_address *address, GError **error)
+{
+    int result = 0;
+
+    if (address->client_ids)
+        return lg_fail(error, EINVAL, "options id and ids are both given; keep one");
+    address->client_ids = g_new0(char *, count + 1);
+    for (unsigned i = 0; i < count && !result; i++) {
+        const char *name = names[i];
+
+        if (name && g_str_has_prefix(name, "client."))
+            name += strlen("client.");
+        result = decode(field, name, &address->client_ids[i], error);
+    }
+    return result;
+}
+
 static int parse_client_id(const char *value, struct lg_address *address, GError **error)
 {
-    if (value && g_str_has_prefix(value, "client."))
-        value += strlen("client.");
-    return decode("the NAME of ;id=NAME", value, &address->client_id, error);
+    return parse_clients("the NAME of ;id=NAME", &value, 1, address, error);
+}
+
+static int parse_client_ids(const char *value, struct lg_address *address, GError **error)
+{
+    if (!value || !*value)
+        return lg_fail(error, EINVAL, "option ids takes a list, as in ;ids=gw1+gw2");
+
+    g_auto(GStrv) names = g_strsplit(value, "+", -1);
+
+    return parse_clients("a NAME of ;ids=NAME+NAME", (const char *const *)names,
+                         g_strv_length(names), address, error);
 }
 
 /* The daemon's working folder means nothing to the person who types the address. */
@@ -310,12 +338,19 @@ static const struct option {
     const char *engine; /* NULL: any */
     int (*parse)(const char *value, struct lg_address *address, GError **error);
 } options[] = {
-    {"readonly", NULL, parse_readonly},   {"snapshot", NULL, parse_snapshot},
-    {"cache", NULL, parse_cache},         {"readahead", NULL, parse_readahead},
-    {"merge", NULL, parse_merge},         {"iops", NULL, parse_iops},
-    {"bandwidth", NULL, parse_bandwidth}, {"durability", NULL, parse_durability},
-    {"id", "rbd", parse_client_id},       {"conf", "rbd", parse_conf},
-    {"keyring", "rbd", parse_keyring},    {"tcmur_cmd_time_out", NULL, refuse_runner_timeout},
+    {"readonly", NULL, parse_readonly},
+    {"snapshot", NULL, parse_snapshot},
+    {"cache", NULL, parse_cache},
+    {"readahead", NULL, parse_readahead},
+    {"merge", NULL, parse_merge},
+    {"iops", NULL, parse_iops},
+    {"bandwidth", NULL, parse_bandwidth},
+    {"durability", NULL, parse_durability},
+    {"id", "rbd", parse_client_id},
+    {"ids", "rbd", parse_client_ids},
+    {"conf", "rbd", parse_conf},
+    {"keyring", "rbd", parse_keyring},
+    {"tcmur_cmd_time_out", NULL, refuse_runner_timeout},
 };
 
 static int parse_option(char *text, unsigned *seen, struct lg_address *address, GError **error)
@@ -376,7 +411,7 @@ void lg_address_free(struct lg_address *address)
     g_free(address->volume);
     g_free(address->pool);
     g_free(address->pool_namespace);
-    g_free(address->client_id);
+    g_strfreev(address->client_ids);
     g_free(address->conf);
     g_free(address->keyring);
     g_free(address->snapshot);

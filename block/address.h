@@ -23,7 +23,7 @@ struct lg_address {
     char *volume;   /* gluster: the volume; rbd: the image; sheepdog: the VDI */
     char *pool;     /* rbd, as are the next four, which may be NULL */
     char *pool_namespace;
-    char *client_id;
+    char **client_ids; /* each machine is the first of these that it has a key for */
     char *conf;
     char *keyring;
     char *snapshot; /* or NULL; a snapshot is read-only */

@@ -46,11 +46,21 @@ static void rbd_takes_a_namespace_and_credentials(void **state G_GNUC_UNUSED)
     assert_string_equal(plain->volume, "image");
     assert_string_equal(full->pool_namespace, "ns");
     assert_string_equal(full->volume, "image");
-    assert_string_equal(full->client_id, "gw");
+    assert_string_equal(full->client_ids[0], "gw");
     assert_string_equal(full->conf, "/a b");
     assert_string_equal(full->keyring, "/k");
     assert_string_equal(full->snapshot, "s");
     assert_true(full->readonly);
+}
+
+static void rbd_takes_a_client_for_each_gateway(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(lg_address) several = lg_address_parse("rbd/p/i;ids=client.a+b%2Bc", NULL);
+    g_autoptr(lg_address) one = lg_address_parse("rbd/p/i;id=b+c", NULL);
+
+    assert_true(
+        g_strv_equal((const char *const *)several->client_ids, (const char *[]){"a", "b+c", NULL}));
+    assert_true(g_strv_equal((const char *const *)one->client_ids, (const char *[]){"b+c", NULL}));
 }
 
 static void sheepdog_lists_its_nodes(void **state G_GNUC_UNUSED)
@@ -109,6 +119,9 @@ static void refusals_name_the_field_and_the_fix(void **state G_GNUC_UNUSED)
     assert_refused("rbd/a/b/c/d", "too many slashes");
     assert_refused("rbd/pool/image@snap", ";snapshot=NAME");
     assert_refused("rbd/pool/image;conf=ceph.conf", "must begin with /");
+    assert_refused("rbd/p/i;ids", "as in ;ids=gw1+gw2");
+    assert_refused("rbd/p/i;ids=a++b", "a NAME of ;ids=NAME+NAME is missing");
+    assert_refused("rbd/p/i;id=a;ids=b+c", "both given");
     assert_refused("file/a;id=admin", "unknown option 'id'");
     assert_refused("sheepdog/db1", "@HOST is missing");
     assert_refused("file/a;cache=256", "in bytes and must be 64K or more");
@@ -141,6 +154,7 @@ int main(void)
         cmocka_unit_test(file_paths_start_at_the_root),
         cmocka_unit_test(gluster_servers_carry_ports_and_ipv6),
         cmocka_unit_test(rbd_takes_a_namespace_and_credentials),
+        cmocka_unit_test(rbd_takes_a_client_for_each_gateway),
         cmocka_unit_test(sheepdog_lists_its_nodes),
         cmocka_unit_test(options_change_the_safe_defaults),
         cmocka_unit_test(refusals_name_the_field_and_the_fix),

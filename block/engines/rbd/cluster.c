@@ -43,16 +43,26 @@ int ceph_result(int result)
     }
 }
 
+static const char *const *client_ids(const struct lg_address *address)
+{
+    static const char *const by_default[] = {"admin", NULL};
+
+    return address->client_ids ? (const char *const *)address->client_ids : by_default;
+}
+
 int ceph_check(int result, GError **error, const char *action, const struct lg_address *address)
 {
     if (result >= 0)
         return 0;
     if (result == -ESHUTDOWN)
         return lg_fail(error, ENOTCONN, "the Ceph cluster has fenced this client");
-    if (result == -EPERM || result == -EACCES)
+    if (result == -EPERM || result == -EACCES) {
+        g_autofree char *ids = g_strjoinv(" or client.", (char **)client_ids(address));
+
         return lg_fail(error, EACCES,
                        "client.%s may not %s RBD image %s; it needs 'profile rbd' for mon and osd",
-                       address->client_id ?: "admin", action, address->volume);
+                       ids, action, address->volume);
+    }
     return lg_fail(error, -ceph_result(result), "cannot %s RBD image %s: %s", action,
                    address->volume, g_strerror(-result));
 }
@@ -77,9 +87,8 @@ static int configure(rados_t cluster, const struct lg_address *address, GError *
     return result ? lg_fail_errno(error, -result, "cannot configure the Ceph client") : 0;
 }
 
-static int log_in(rados_t cluster, const struct lg_address *address, GError **error)
+static int log_in(rados_t cluster, const char *id, GError **error)
 {
-    const char *id = address->client_id ?: "admin";
     int result = rados_connect(cluster);
     char monitors[1024] = "", keyrings[1024] = "";
 
@@ -121,17 +130,46 @@ int ceph_open_pool(rados_t cluster, const struct lg_address *address, rados_ioct
     return 0;
 }
 
+static int connect_as(const char *id, const struct lg_address *address, rados_t *cluster,
+                      GError **error)
+{
+    int result = rados_create(cluster, id);
+
+    if (result)
+        return lg_fail_errno(error, -result, "cannot make a Ceph client");
+    result = configure(*cluster, address, error) ?: log_in(*cluster, id, error);
+    if (result)
+        rados_shutdown(*cluster);
+    return result;
+}
+
+/* Only a missing or refused key is a reason to try the next: the rest would fail for all. */
+static int connect_as_any(const struct lg_address *address, rados_t *cluster, GError **error)
+{
+    g_autoptr(GString) causes = g_string_new(NULL);
+    int result = -ENOKEY;
+
+    for (const char *const *id = client_ids(address);
+         *id && (result == -ENOKEY || result == -EACCES); id++) {
+        g_autoptr(GError) cause = NULL;
+
+        result = connect_as(*id, address, cluster, &cause);
+        if (!result)
+            return 0;
+        g_string_append_printf(causes, "%s%s", causes->len ? "; " : "", cause->message);
+    }
+    return lg_fail(error, -result, "%s", causes->str);
+}
+
 int ceph_connect(const struct lg_address *address, struct ceph_pool *pool, GError **error)
 {
     *pool = (struct ceph_pool){0};
 
-    int result = rados_create(&pool->cluster, address->client_id);
+    int result = connect_as_any(address, &pool->cluster, error);
 
     if (result)
-        return lg_fail_errno(error, -result, "cannot make a Ceph client");
-    result = configure(pool->cluster, address, error)
-                 ?: log_in(pool->cluster, address, error)
-                 ?: ceph_open_pool(pool->cluster, address, &pool->context, error);
+        return result;
+    result = ceph_open_pool(pool->cluster, address, &pool->context, error);
     if (result)
         ceph_disconnect(pool);
     return result;
