@@ -100,6 +100,7 @@ Requires:       python3-rtslib
 Requires:       systemd
 Recommends:     %{name}-handler%{?_isa} = %{version}-%{release}
 Recommends:     targetcli
+Suggests:       python3-cryptography
 
 %description tools
 Makes volumes, puts them behind gateways, and applies those exports at boot.

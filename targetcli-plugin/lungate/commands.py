@@ -395,8 +395,8 @@ def _ask(statement: str) -> bool:
 
 @command("import", _operand("name", "a name for the export", "NAME", required=False),
          Parameter("target", "the target to adopt", "IQN"),
-         Parameter("file", "read this saveconfig.json, not the running configuration", "FILE",
-                   Path),
+         Parameter("file", "read this gateway.conf or saveconfig.json, not the running "
+                   "configuration", "FILE", Path),
          _DRY_RUN, Parameter("yes", "accept the loss of automatic failover"),
          Parameter("rollback", "give the export back to the stock handler"))
 def _import(context: Context, name: str | None, target: str | None, file: Path | None,

@@ -6,127 +6,48 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from lungate import savefile, stock, values
+from lungate import cfgstring, document, exportfile, values
 from lungate.errors import LungateError, invalid
 from lungate.exports import (check_volume, delete_export, least_preferred, require_capacity,
                              require_unexported, require_unowned)
-from lungate.model import Credentials, Export, Gateway, Host, Login, Lun, validate
+from lungate.gateway_conf import GatewayConf
+from lungate.model import Export, Lun, validate
 from lungate.peers import Site
-from lungate.programs import main_address
+from lungate.saved_lio import SavedLio
+from lungate.stock_source import Source, StockTarget
 from lungate.transaction import Outcome, Transaction
 
-_ENGINES = {"glfs": "gluster", "rbd": "rbd"}
-# Lungate keeps its own deadlines.
-_DROPPED_OPTIONS = ("tcmur_cmd_time_out", "osd_op_timeout")
 
-
-def _is_stock(backstore: dict[str, Any]) -> bool:
-    return backstore["plugin"] == "user" and backstore["config"].partition("/")[0] in _ENGINES
-
-
-def volume_address(cfgstring: str) -> str:
-    """The stock handlers name a volume as we do, but without escapes."""
-    location, *options = cfgstring.split(";")
-    handler, _, rest = location.partition("/")
-    return ";".join([f"{_ENGINES[handler]}/{quote(rest, safe='/@')}", *(
-        quote(option, safe="/=") for option in options
-        if option and option.partition("=")[0] not in _DROPPED_OPTIONS)])
-
-
-def _load(site: Site, file: Path | None) -> dict[str, Any]:
-    return savefile.load(file) if file else site.new_node().stock_configuration()
+def _source(site: Site, file: Path | None) -> Source:
+    if not file:
+        return SavedLio(document.Value(site.new_node().stock_configuration(), "LIO"))
+    top = document.load(file)
+    if "disks" in top and "gateways" in top:
+        return GatewayConf(top)
+    if "storage_objects" in top:
+        return SavedLio(top)
+    raise invalid(f"{file} is neither ceph-iscsi's gateway.conf nor targetcli's saveconfig.json")
 
 
 def candidates(site: Site, file: Path | None = None) -> dict[str, list[str]]:
     """The targets with stock backstores that are not exports, and the volumes of each."""
-    saved = _load(site, file)
     known = {export.iqn for export in site.new_node().store.load_all()[0].values()
              if not export.deleted}
-    found = {target["wwn"]: [volume_address(entry["config"])
-                             for entry in filter(_is_stock, stock.backstores_of(saved, target))]
-             for target in saved["targets"] if target["fabric"] == "iscsi"}
-    return {iqn: volumes for iqn, volumes in found.items() if volumes and iqn not in known}
+    return {iqn: list(map(cfgstring.volume_address, cfgstrings))
+            for iqn, cfgstrings in _source(site, file).cfgstrings().items()
+            if cfgstrings and iqn not in known}
 
 
-def _login(entry: dict[str, Any]) -> Login:
-    def credentials(prefix: str) -> Credentials | None:
-        user, secret = entry.get(f"{prefix}_userid"), entry.get(f"{prefix}_password")
-        if not user or not secret:
-            return None
-        try:
-            return Credentials(values.parse_credential(user), values.parse_credential(secret))
-        except LungateError as error:
-            raise invalid(f"change the CHAP login {user!r} first: {error}") from None
-
-    return Login(credentials("chap"), credentials("chap_mutual"))
-
-
-def _gateway(group: dict[str, Any]) -> Gateway:
-    portals = tuple(values.parse_portal(f"{portal['ip_address']}:{portal['port']}")
-                    for portal in group["portals"])
-    address = values.split_portal(portals[0])[0]
-    return Gateway(main_address() if values.is_wildcard(address) else address, group["tag"],
-                   portals)
-
-
-def _hosts(group: dict[str, Any], numbers: set[int]) -> dict[str, Host]:
-    attributes = group.get("attributes", {})
-    hosts = {}
-    if attributes.get("generate_node_acls"):
-        if attributes.get("demo_mode_write_protect", 1):
-            raise invalid("the target is read-only for unnamed hosts, which an export cannot be")
-        hosts[values.ANY_HOST] = Host(_login(group))
-    for acl in group.get("node_acls", []):
-        mapped = acl.get("mapped_luns", [])
-        if any(entry.get("write_protect") for entry in mapped):
-            raise invalid(f"{acl['node_wwn']} has a LUN read-only, and an export's hosts all write")
-        luns = {entry["index"]: entry["tpg_lun"] for entry in mapped}
-        hosts[values.parse_iqn(acl["node_wwn"])] = Host(
-            _login(acl), None if luns == {number: number for number in numbers} else luns)
-    return hosts
-
-
-def translate(name: str, saved: dict[str, Any], target: dict[str, Any]) -> Export:
-    """Both projects keep every gateway's portal group on each, and enable the local one."""
-    backstores = {f"/backstores/user/{entry['name']}": entry
-                  for entry in filter(_is_stock, stock.backstores_of(saved, target))}
-    groups = [group for group in target["tpgs"] if group.get("portals")]
-    enabled = [group for group in groups if group.get("enable", True)]
-    if len(enabled) != 1:
-        raise invalid(f"{target['wwn']} has {len(enabled)} enabled portal groups with portals "
-                      "here, and an export has one on each gateway")
-    luns = []
-    for entry in enabled[0]["luns"]:
-        if not (backstore := backstores.get(entry["storage_object"])):
-            raise invalid(f"LUN {entry['index']} is not a user:glfs or user:rbd backstore")
-        control = dict(item.split("=") for item in backstore.get("control", "").split(",") if item)
-        luns.append(Lun(values.parse_lun_number(str(entry["index"])),
-                        volume_address(backstore["config"]), backstore["size"],
-                        values.parse_serial(backstore["wwn"]),
-                        int(control.get("hw_block_size", 512))))
-    hosts = _hosts(enabled[0], {lun.number for lun in luns})
-    logins = [host.login for host in hosts.values()]
-    # A secret that LIO merely accepted is demanded from now on: never the other way round.
-    if enabled[0].get("attributes", {}).get("authentication") or any(x.chap for x in logins):
-        chap = "mutual" if logins and all(login.mutual for login in logins) else "one-way"
-    else:
-        chap = "off"
-    export = Export(name, values.parse_iqn(target["wwn"]),
-                    tuple(sorted(map(_gateway, groups), key=lambda gateway: gateway.tag)),
-                    tuple(sorted(luns, key=lambda lun: lun.number)), hosts, chap,
-                    discovery=_discovery(saved))
-    validate(export)
-    return export
-
-
-def _discovery(saved: dict[str, Any]) -> Login:
-    for fabric in saved.get("fabric_modules", []):
-        if fabric["name"] == "iscsi" and fabric.get("discovery_enable_auth"):
-            return _login({key.replace("discovery", "chap"): value
-                           for key, value in fabric.items()})
-    return Login()
+def _read_target(site: Site, name: str, iqn: str, file: Path | None) -> StockTarget:
+    source = _source(site, file)
+    if iqn not in source.cfgstrings():
+        raise LungateError("not-found", f"there is no target {iqn}; 'lungate import' lists them")
+    target = source.read(name, iqn)
+    # Before any gateway is contacted, so with a stand-in for the sizes that only volumes know.
+    validate(replace(target.export, luns=tuple(replace(lun, size=lun.size or 1 << 20)
+                                               for lun in target.export.luns)))
+    return target
 
 
 def _require_all_reached(change: Transaction) -> None:
@@ -137,36 +58,33 @@ def _require_all_reached(change: Transaction) -> None:
 
 def adopt(site: Site, name: str, iqn: str, *, file: Path | None = None, dry_run: bool = False,
           confirm: Callable[[str], bool] = lambda question: False) -> Outcome:
-    """`file` is a saved configuration to read in place of this machine's running one."""
+    """`file` is a gateway.conf or a saveconfig.json, to read in place of this machine's LIO."""
     iqn = values.parse_iqn(iqn)
     known = site.new_node().store.load(name)
     if known and not known.deleted and known.iqn == iqn and not dry_run:
         with Transaction(site, name) as change:
             return change.commit(change.export)
-    saved = _load(site, file)
-    target = next((target for target in saved["targets"] if target["wwn"] == iqn), None)
-    if not target:
-        raise LungateError("not-found", f"there is no target {iqn}; 'lungate import' lists them")
-    export = translate(name, saved, target)
-    backstores = [{"config": entry["config"], "wwn": entry["wwn"]}
-                  for entry in filter(_is_stock, stock.backstores_of(saved, target))]
+    target = _read_target(site, name, iqn, file)
 
-    with Transaction(site, name, export.addresses) as change:
+    with Transaction(site, name, target.export.addresses) as change:
         if change.current and not change.current.deleted:
             raise LungateError("exists", f"an export named {name} exists")
-        export = _prepare(change, export, confirm if not dry_run else lambda question: True)
-        found = change.peers.each("stock_obstacles", export.addresses, iqn=iqn,
-                                  backstores=backstores)
-        _require_all_reached(change)
-        if obstacles := [f"{address}: {text}" for address, texts in found.items()
-                         for text in texts]:
-            raise LungateError("in-use", "\n  ".join(
-                ["a stock handler may still serve the volumes:", *obstacles]))
+        change.outcome.warnings += target.warnings
+        export = _with_shared_addresses(target, _configurations(change, target.export))
+        obstacles = _obstacles(change, export, _backstores(target, export))
+        try:
+            export = _prepare(change, export, confirm if not dry_run else lambda question: True)
+        except LungateError as error:
+            # Administrators go by a dry run to know that every host has logged out.
+            raise LungateError(error.kind, f"{error}\n{obstacles}".strip()) from None
+        if obstacles:
+            raise LungateError("in-use", obstacles)
         if dry_run:
             change.outcome.export = export
             return change.outcome
         change.progress("Withdrawing the stock target")
-        change.peers.each("withdraw_stock", export.addresses, iqn=iqn, backstores=backstores)
+        change.peers.each("withdraw_stock", export.addresses, iqn=iqn,
+                          backstores=_backstores(target, export))
         _require_all_reached(change)
         for lun in export.luns:
             if change.volume(export, "info", lun.volume)["in_use"]:
@@ -176,9 +94,48 @@ def adopt(site: Site, name: str, iqn: str, *, file: Path | None = None, dry_run:
         return change.commit(export)
 
 
+def _backstores(target: StockTarget, export: Export) -> list[dict[str, Any]]:
+    """What finds each stock backstore on a gateway, and the LUN that it becomes."""
+    return [{"config": target.cfgstrings[lun.number], "wwn": lun.serial, "volume": lun.volume,
+             "size": lun.size} for lun in export.luns]
+
+
+def _configurations(change: Transaction, export: Export) -> list[dict[str, Any]]:
+    found = change.peers.each("stock_configuration", export.addresses)
+    _require_all_reached(change)
+    for address, configuration in found.items():
+        # The first release lacks this key.
+        if "ceph_iscsi_client" not in configuration:
+            raise LungateError("unsafe", f"{address} has an older Lungate, which cannot tell "
+                               "whether the old manager would start at boot; upgrade it first")
+    return list(found.values())
+
+
+def _with_shared_addresses(target: StockTarget, configurations: list[dict[str, Any]]) -> Export:
+    export = target.export
+
+    def client_id(configuration: dict[str, Any], lun: Lun) -> str | None:
+        for entry in configuration["storage_objects"]:
+            if entry.get("wwn") == lun.serial and cfgstring.is_stock(entry.get("config") or ""):
+                return cfgstring.client_id(entry["config"])
+        return configuration.get("ceph_iscsi_client")
+
+    return replace(export, luns=tuple(replace(lun, volume=cfgstring.shared_address(
+        target.cfgstrings[lun.number], export.addresses,
+        filter(None, (client_id(each, lun) for each in configurations)))) for lun in export.luns))
+
+
+def _obstacles(change: Transaction, export: Export, backstores: list[dict[str, Any]]) -> str:
+    """The message that lists them, which is empty if there are none."""
+    found = change.peers.each("stock_obstacles", export.addresses, iqn=export.iqn,
+                              backstores=backstores)
+    _require_all_reached(change)
+    lines = [f"{address}: {text}" for address, texts in found.items() for text in texts]
+    return "\n  ".join(["a stock handler may still serve the volumes:", *lines]) if lines else ""
+
+
 def _prepare(change: Transaction, export: Export, confirm: Callable[[str], bool]) -> Export:
     """Checks the volumes, and spreads them over the gateways."""
-    _require_all_reached(change)
     for other in change.others():
         if other.iqn == export.iqn:
             raise LungateError("exists", f"{export.iqn} is the export {other.name} already")
@@ -187,6 +144,8 @@ def _prepare(change: Transaction, export: Export, confirm: Callable[[str], bool]
         require_unexported(change, export, lun)
         check_volume(change, export, lun.volume)
         info = change.volume(export, "info", lun.volume)
+        if not lun.size:
+            lun = replace(lun, size=info["size"] - info["size"] % lun.block_size)
         require_capacity(info, lun)
         require_unowned(info, lun)
         if len(export.gateways) > 1 and not info["abilities"]["fenced"]:
@@ -197,6 +156,9 @@ def _prepare(change: Transaction, export: Export, confirm: Callable[[str], bool]
                 raise LungateError("unsafe", f"{loss} Add --yes to import it as it is")
         spread = replace(spread, luns=(*spread.luns, replace(
             lun, preferred=least_preferred(spread, change.others()))))
+    _require_all_reached(change)
+    # The commit would refuse a bad or oversized file only after the stock target has gone.
+    change.node.store.parse(spread.name, exportfile.dump(spread))
     return spread
 
 
@@ -206,8 +168,7 @@ def roll_back(site: Site, name: str) -> Outcome:
         export = change.current or change.export
         backups = change.peers.each("withdrawn_stock", export.addresses, iqn=export.iqn)
         _require_all_reached(change)
-        before = {(volume_address(entry["config"]), entry["size"]) for backup in backups.values()
-                  if backup for entry in backup["storage_objects"]}
+        before = {lun for backup in backups.values() if backup for lun in _imported_luns(backup)}
         if not any(backups.values()):
             raise LungateError("not-found", f"no import of {name} is left to roll back")
         if before and not before >= {(lun.volume, lun.size) for lun in export.luns}:
@@ -218,6 +179,22 @@ def roll_back(site: Site, name: str) -> Outcome:
             change.progress("Restoring the stock target")
             change.peers.each("restore_stock", export.addresses, iqn=export.iqn)
             _require_all_reached(change)
-            outcome.warnings.append("run 'targetcli saveconfig' on each gateway, or start the "
-                                    "target's own manager, to have it back after a reboot")
+            outcome.warnings.append(_next_step(change, export))
         return outcome
+
+
+def _imported_luns(backup: dict[str, Any]) -> list[tuple[str, int]]:
+    """The volume and size of each. Backups of the first release have the backstores alone."""
+    if "imported" in backup:
+        return [(entry["volume"], entry["size"]) for entry in backup["imported"]]
+    return [(cfgstring.volume_address(entry["config"]), entry["size"])
+            for entry in backup["storage_objects"]]
+
+
+def _next_step(change: Transaction, export: Export) -> str:
+    if left := [other.name for other in change.others()
+                if set(other.addresses) & set(export.addresses)]:
+        return (f"do not start the old manager while these gateways serve {', '.join(left)}: it "
+                "takes imported volumes back, and can delete other targets or lift their fences")
+    return ("unmask and start the target's own manager on each gateway; if it has none, run "
+            "'targetcli saveconfig' there to have it back after a reboot")

@@ -25,16 +25,42 @@ def load(path: Path) -> dict[str, Any]:
     return {"targets": [], "storage_objects": [], **saved}
 
 
+def _select(saved: dict[str, Any], iqns: Collection[str], serials: Collection[str], *,
+            named: bool) -> dict[str, Any]:
+    """The targets and backstores that are among these, or the others."""
+    return {section: [entry for entry in saved[section] if (entry.get("wwn") in wwns) == named]
+            for section, wwns in (("targets", iqns), ("storage_objects", serials))}
+
+
+def _save(path: Path, saved: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(saved, indent=2, sort_keys=True) + "\n")
+
+
+def find(iqns: Collection[str], serials: Collection[str]) -> dict[str, Any]:
+    """What remove() would take out of each file, for put_back()."""
+    return {str(path): _select(load(path), iqns, serials, named=True)
+            for path in filter(Path.exists, PATHS)}
+
+
 def remove(iqns: Collection[str], serials: Collection[str]) -> bool:
     """Returns whether any of these targets and backstores was there."""
     found = False
     for path in filter(Path.exists, PATHS):
         saved = load(path)
-        kept = saved | {
-            "targets": [entry for entry in saved["targets"] if entry.get("wwn") not in iqns],
-            "storage_objects": [entry for entry in saved["storage_objects"]
-                                if entry.get("wwn") not in serials]}
+        kept = saved | _select(saved, iqns, serials, named=False)
         if kept != saved:
-            write_atomically(path, json.dumps(kept, indent=2, sort_keys=True) + "\n")
+            _save(path, kept)
             found = True
     return found
+
+
+def put_back(found: dict[str, Any]) -> None:
+    """gluster-block starts its targets from this file alone."""
+    for name, sections in found.items():
+        path = Path(name)
+        saved = load(path) if path.exists() else {"targets": [], "storage_objects": []}
+        for section, entries in sections.items():
+            wwns = {entry["wwn"] for entry in entries}
+            saved[section] = [entry for entry in saved[section]
+                              if entry.get("wwn") not in wwns] + entries
+        _save(path, saved)

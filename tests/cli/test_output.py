@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from fleet import HOST, OTHER_HOST, A, B
-from lungate import __version__, cli, hostconfig, metrics, migrate, savefile
+from lungate import __version__, cli, hostconfig, metrics, savefile
 from lungate.commands import COMMANDS
 from lungate.errors import EXIT_STATUSES, LungateError
 
@@ -100,41 +100,6 @@ def test_promtool_accepts_awkward_names_and_a_dead_daemon(fleet):
     assert "lungate_up 0\n" in dead
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     subprocess.run(["promtool", "check", "metrics"], input=dead, text=True, check=True)
-
-
-def stock_target(config, **local_group):
-    luns = [{"index": 3, "storage_object": "/backstores/user/one"}]
-    groups = [{"tag": tag, "enable": tag == 2, "luns": luns,
-               "portals": [{"ip_address": address, "port": 3260}]}
-              for tag, address in ((1, A), (2, B))]
-    groups[1] |= local_group
-    target = {"wwn": "iqn.2016-12.org.gluster-block:1", "fabric": "iscsi", "tpgs": groups}
-    return {"targets": [target], "storage_objects": [
-        {"plugin": "user", "name": "one", "config": config, "size": 1 << 30, "wwn": "abc-123",
-         "control": "max_data_area_mb=8,hw_block_size=4096"}]}, target
-
-
-def test_a_target_laid_out_as_gluster_block_does():
-    export = migrate.translate("db", *stock_target(
-        "glfs/vol@s1/block-store/a+b;tcmur_cmd_time_out=43", chap_userid="u", chap_password="p",
-        attributes={"generate_node_acls": 1, "demo_mode_write_protect": 0, "authentication": 1}))
-    (lun,) = export.luns
-    assert (lun.number, lun.volume, lun.serial, lun.block_size) == (
-        3, "gluster/vol@s1/block-store/a%2Bb", "abc-123", 4096)
-    assert [(gateway.address, gateway.tag) for gateway in export.gateways] == [(A, 1), (B, 2)]
-    assert (export.chap, export.hosts["any"].login.chap.secret) == ("one-way", "p")
-
-
-def test_a_target_laid_out_as_ceph_iscsi_does():
-    mapped = {"index": 0, "tpg_lun": 3, "write_protect": False}
-    saved = stock_target("rbd/pool/img;osd_op_timeout=30;id=gw", node_acls=[
-        {"node_wwn": HOST, "mapped_luns": [mapped], "chap_userid": "u", "chap_password": "p"}])
-    export = migrate.translate("db", *saved)
-    assert export.luns[0].volume == "rbd/pool/img;id=gw"
-    assert (export.chap, export.hosts[HOST].luns) == ("one-way", {0: 3})
-    mapped["write_protect"] = True
-    with pytest.raises(LungateError, match="read-only"):
-        migrate.translate("db", *saved)
 
 
 def test_unsaving_keeps_what_is_not_ours(tmp_path, monkeypatch):

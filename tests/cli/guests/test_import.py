@@ -10,12 +10,13 @@ HANDLERS = ("lungate", "glfs", "rbd")
 HOST, LOGIN = "iqn.2027-01.com.example:host1", "host1%123456789012"
 
 
-def serve_stock(rig, gateways, handler, cfgstring):
+def serve_stock(rig, gateways, handler, cfgstring, block_size=512):
     """Every gateway's portal group on each, and one of them enabled."""
     iqn, serial = f"iqn.2016-12.org.example:{uuid.uuid4()}", str(uuid.uuid4())
     name = f"old{serial[:4]}"
     for own in gateways:
-        commands = [f"/backstores/user:{handler} create {name} 64M {cfgstring} wwn={serial}",
+        commands = [f"/backstores/user:{handler} create {name} 64M {cfgstring} wwn={serial} "
+                    f"control=hw_block_size={block_size}",
                     "set global auto_enable_tpgt=false", f"/iscsi create {iqn}"]
         for tag, gateway in enumerate(gateways, 1):
             group = f"/iscsi/{iqn}/tpg{tag}"
@@ -81,6 +82,29 @@ def test_gluster_on_two_gateways(rig):
         gateway.gateway.targetcli("clearconfig", "confirm=true")
 
 
+def test_gluster_block_after_its_unit_has_emptied_lio(rig):
+    """gluster-block-target clears LIO as it stops, and starts from the saved file alone."""
+    a, b, store = rig.a, rig.b, rig.stores["gluster"]
+    store.create("block.img", 64 << 20)
+    iqn = serve_stock(rig, [a, b], "glfs", store.volume.stock_address("block.img").split("/", 1)[1],
+                      block_size=2048)
+    assert qemu_io(rig, a, iqn, "write -P 0x5a 1M 1M")
+    for gateway in a, b:
+        gateway.guest.shell("cp /etc/rtslib-fb-target/saveconfig.json /root/old.json; "
+                            "targetctl clear")
+
+    export = a.ask(f"import block --target {iqn} --file /root/old.json")["export"]
+    assert export["luns"][0]["block_size"] == 2048
+    wait_for("the data", lambda: qemu_io(rig, b, iqn, "read -P 0x5a 1M 1M"))
+    assert qemu_io(rig, a, iqn, "write -P 0x33 2k 2k")
+
+    a.lungate("import block --rollback")
+    for gateway in a, b:
+        gateway.guest.run(["targetctl", "restore"])
+        assert qemu_io(rig, gateway, iqn, "read -P 0x33 2k 2k")
+        gateway.gateway.targetcli("clearconfig", "confirm=true")
+
+
 def test_a_sharded_file_needs_consent(rig):
     a, store = rig.a, rig.stores["gluster-sharded"]
     store.create("old.img", 64 << 20)
@@ -109,4 +133,6 @@ def test_rbd_from_a_saved_file_and_its_snapshots(rig):
     a.lungate("snapshot create image monday")
     assert [entry["name"] for entry in a.ask("snapshot list image")["snapshots"]] == ["monday"]
     a.lungate("snapshot delete image monday")
+    a.lungate("resize image --size 128M")
+    assert "have changed" in a.ask("import image --rollback")["error"]["message"]
     a.lungate("delete image --purge")
