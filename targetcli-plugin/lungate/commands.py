@@ -94,6 +94,8 @@ _GATEWAY_HELP = "its IP address, or ADDRESS=PORTAL[+PORTAL...] if hosts use othe
 _SNAPSHOT = _operand("snapshot", "the snapshot's name", "SNAPSHOT")
 _DRY_RUN = Parameter("dry_run", "only say what would change")
 _EVEN_IN_USE = Parameter("force", "even while hosts are logged in")
+_NO_COMPARE = Parameter("no_compare", "switch to a volume even if its data differs, as a backup's "
+                        "does")
 _WAIT = Parameter("wait", f"give up after this long ({ownership.PATIENCE})", "SECONDS",
                   values.parse_number, default=ownership.PATIENCE)
 
@@ -179,14 +181,18 @@ def _deny(context: Context, name: str, hosts: list[str]) -> Reply:
          Parameter("discovery_chap", "CHAP at discovery, for the whole of each gateway", "MODE",
                    choices=CHAP_MODES),
          Parameter("new_secrets", "replace the hosts' secrets"),
+         Parameter("shared_login", "one CHAP login for every host and for discovery, as in oVirt"),
          Parameter("preferred", "the gateway that should own it, or 'none'", "ADDRESS"),
          Parameter("volume", "the same volume with other options, or a copy of it", "ADDRESS"),
-         _LUN)
-def _set(context: Context, name: str, lun: int | None, **settings: Any) -> Reply:
+         _LUN, _NO_COMPARE,
+         Parameter("force", "vouch that the gateways which do not answer are off"))
+def _set(context: Context, name: str, lun: int | None, no_compare: bool, force: bool,
+         **settings: Any) -> Reply:
     """Change an export's settings"""
     if not any(settings.values()):
         raise invalid("say what to set; see 'lungate set --help'")
-    return _changed(context.exports.set(name, lun=lun, **settings))
+    return _changed(context.exports.set(name, lun=lun, compare=not no_compare, force=force,
+                                        **settings))
 
 
 @command("lun add", _NAME, _VOLUME, _NEW_SIZE,
@@ -253,10 +259,12 @@ def _apply(context: Context, dry_run: bool, local: bool, ask: list[str]) -> Repl
     return _changed(outcome, "\n".join(lines) or "Nothing to change.")
 
 
-@command("publish", _NAME)
-def _publish(context: Context, name: str) -> Reply:
+@command("publish", _NAME, _NO_COMPARE,
+         Parameter("force", "vouch that the gateways which do not answer are off, and drop the "
+                   "changes that only they have"))
+def _publish(context: Context, name: str, no_compare: bool, force: bool) -> Reply:
     """Give every gateway this machine's file, after an edit or a conflict"""
-    return _changed(context.exports.publish(name))
+    return _changed(context.exports.publish(name, compare=not no_compare, force=force))
 
 
 @command("unsave")
@@ -352,7 +360,8 @@ def _host_config(context: Context, name: str, host: str | None, format: str) -> 
     export = context.exports.get(name)
     text = hostconfig.render(export, format, host)
     return Reply(text, {"iqn": export.iqn, "portals": list(hostconfig.portals(export)),
-                        "devices": list(map(hostconfig.device_path, export.luns)), "text": text})
+                        "devices": list(map(hostconfig.device_path, export.luns)), "text": text},
+                 hostconfig.warnings(export, format))
 
 
 @command("k8s manifest", _NAME, _LUN,

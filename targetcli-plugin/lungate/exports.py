@@ -13,9 +13,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lungate import values
+from lungate import access, changes, cutoff, switch, values, volumes
 from lungate.errors import LungateError, invalid
-from lungate.model import Export, Gateway, Host, Login, Lun, check_size, validate
+from lungate.model import Export, Gateway, Login, Lun, check_size, validate
 from lungate.peers import Site
 from lungate.programs import main_address, require_success
 from lungate.store import require_live
@@ -53,7 +53,7 @@ class Exports:
         wanted = Export(name, f"{IQN_PREFIX}:{label}.{secrets.token_hex(6)}", tuple(
             parse_gateway(text, tag) for tag, text in enumerate(gateways or [main_address()], 1)),
             luns=(), chap=chap)
-        wanted = _with_hosts(wanted, hosts, force=False)
+        wanted = access.with_hosts(wanted, hosts, force=False)
         lun = Lun(0, volume, size or 0, str(uuid.uuid4()), block_size)
         # Before any volume is made, with a size that will do if none is given.
         validate(replace(wanted, luns=(replace(lun, size=1 << 20 if size is None else size),)))
@@ -101,6 +101,10 @@ class Exports:
         """Keeps the volume."""
         with Transaction(self.site, name) as change:
             export = change.export
+            was_there = any(lun.number == number for old in (*change.withdrawn, *change.copies)
+                            for lun in old.luns)
+            if was_there and all(lun.number != number for lun in export.luns):
+                return change.commit(export)
             lun = export.lun(number)
             if len(export.luns) == 1:
                 raise invalid(f"that is the only LUN of {name}; use 'lungate delete'")
@@ -109,19 +113,13 @@ class Exports:
             hosts = {host_name: host if host.luns is None else replace(
                 host, luns={seen: own for seen, own in host.luns.items() if own != number})
                 for host_name, host in export.hosts.items()}
-            outcome = change.commit(replace(
+            return change.commit(replace(
                 export, hosts=hosts, luns=tuple(other for other in export.luns if other != lun)))
-            if outcome.behind:
-                outcome.warnings.append(f"once every gateway has caught up, 'lungate-volume "
-                                        f"disown' frees {lun.volume} for another export")
-            else:
-                _release_volume(change, export, lun, purge=False)
-            return outcome
 
     def allow(self, name: str, hosts: Sequence[str], *, force: bool = False) -> Outcome:
         """A host may be "any", which without CHAP needs `force`."""
         with Transaction(self.site, name) as change:
-            return change.commit(_with_hosts(change.export, hosts, force))
+            return change.commit(access.with_hosts(change.export, hosts, force))
 
     def deny(self, name: str, hosts: Sequence[str]) -> Outcome:
         """Ends their sessions too."""
@@ -138,24 +136,31 @@ class Exports:
 
     def set(self, name: str, *, chap: str | None = None, discovery_chap: str | None = None,
             new_secrets: bool = False, preferred: str | None = None, volume: str | None = None,
-            lun: int | None = None) -> Outcome:
-        """`preferred` is a gateway or "none". `volume` has new options, or is a copy of the old."""
-        with Transaction(self.site, name) as change:
+            lun: int | None = None, shared_login: bool = False, compare: bool = True,
+            force: bool = False) -> Outcome:
+        """`preferred` is a gateway or "none". `volume` has new options, or is a copy of the old.
+
+        Without `compare` it may hold other data. `force` vouches that absent gateways are off.
+        """
+        with Transaction(self.site, name, force=force) as change:
             export = old = change.export
             if chap or new_secrets:
-                export = _with_chap(export, chap or export.chap, new_secrets)
+                export = access.with_chap(export, chap or export.chap, new_secrets, change.others())
+            if discovery_chap:
+                export = access.with_discovery(export, discovery_chap, change.others())
+            if shared_login:
+                export = access.with_shared_login(export, change.others())
             if export.hosts != old.hosts:
                 change.outcome.warnings.append("each host needs the output of 'lungate "
                                                "host-config' again before its next login")
-            if discovery_chap:
-                export = _with_discovery(export, discovery_chap, change.others())
             if preferred:
                 address = None if preferred == "none" else values.parse_address(preferred)
                 for each in export.luns if lun is None else [export.lun(lun)]:
                     export = _with_lun(export, replace(each, preferred=address))
             if volume and volume != export.lun(lun).volume:
-                change.require_logged_out(export)
-                export = _with_lun(export, _moved(change, export, export.lun(lun), volume))
+                switch.require_idle(change, export, export.lun(lun))
+                export = _with_lun(export, replace(export.lun(lun), volume=volume))
+            _prepare_volumes(change, export, compare)
             return change.commit(export)
 
     def add_gateway(self, name: str, gateway: str) -> Outcome:
@@ -202,18 +207,30 @@ class Exports:
                         lun, preferred=least_preferred(export, change.others())))
             return change.commit(export)
 
-    def publish(self, name: str) -> Outcome:
-        """Makes this machine's file the newest: after an edit, or to settle a conflict."""
-        with Transaction(self.site, name, overrule=True) as change:
+    def publish(self, name: str, *, compare: bool = True, force: bool = False) -> Outcome:
+        """Makes this machine's file the newest: after an edit, or to settle a conflict.
+
+        `compare` and `force` are as for `set`. `force` also drops what absent gateways changed.
+        """
+        with Transaction(self.site, name, overrule=True, force=force) as change:
             export = change.export
+            switched = {new for old in change.baselines for _, new in changes.switches(old, export)}
+            # Without the note, nothing shows what an edit has taken away.
+            cut_off = force or not change.node.store.published(name)
             for lun in export.luns:
-                sizes = [old.size for copy in change.copies for old in copy.luns
+                sizes = [old.size for copy in change.versions for old in copy.luns
                          if old.serial == lun.serial]
                 if lun.size < max(sizes):
-                    raise invalid(f"LUN {lun.number} has {format_size(max(sizes))} on another "
-                                  f"gateway, and is never shrunk to {format_size(lun.size)}")
-                require_capacity(change.volume(export, "info", lun.volume), lun)
-            return change.commit(export)
+                    raise invalid(f"LUN {lun.number} has {format_size(max(sizes))} already, and "
+                                  f"is never shrunk to {format_size(lun.size)}")
+                info = volumes.inspect(change, export, lun)
+                require_capacity(info, lun)
+                if lun not in switched:
+                    record = volumes.Record.of(info, lun)
+                    record.require_understood(change, lun)
+                    cut_off = cut_off or record.stops_all
+            _prepare_volumes(change, export, compare)
+            return change.commit(export, cut_off=cut_off)
 
     def snapshot(self, action: str, name: str, snapshot: str | None = None, *,
                  lun: int | None = None) -> dict[str, Any]:
@@ -236,6 +253,7 @@ def delete_export(change: Transaction, *, purge: bool, force: bool) -> Outcome:
                                            "purged now")
     export = replace(export, deleted=True, hosts={}, discovery=Login())
     outcome = change.commit(export)
+    export = change.current or export
     if not export.luns:
         return outcome
     # One that still has the LUN would claim the volume again.
@@ -244,44 +262,32 @@ def delete_export(change: Transaction, *, purge: bool, force: bool) -> Outcome:
                                 "caught up, or add --force if one never will")
         return outcome
     for lun in export.luns:
-        _release_volume(change, export, lun, purge)
-    return change.commit(replace(change.current or export, luns=()))
-
-
-def _location(change: Transaction, export: Export, volume: str) -> tuple[str, bool]:
-    """A volume's address without its options, and whether it is read-only."""
-    report = change.volume(export, "address", volume)
-    return report["location"], report["readonly"]
-
-
-def _users_of(change: Transaction, export: Export, location: str, but: Lun) -> list[str]:
-    """The exports with another LUN on this volume. Few addresses get as far as being parsed."""
-    return [other.name for other in (export, *change.others()) for lun in other.luns
-            if lun.serial != but.serial and location in lun.volume
-            and _location(change, export, lun.volume)[0] == location]
+        volumes.release(change, export, lun, purge=purge)
+    # Releasing has cleared the records that keep out a gateway which returns after all.
+    if outcome.behind and not purge:
+        outcome.errors = []
+        if not all([cutoff.stop_outdated(change, export, lun, [], dict(outcome.behind))
+                    for lun in export.luns]):
+            return outcome
+    return change.commit(replace(export, luns=()))
 
 
 def _require_purgeable(change: Transaction, export: Export, lun: Lun) -> None:
-    location, readonly = _location(change, export, lun.volume)
+    location, readonly = volumes.locate(change, export, lun.volume)
     if readonly:
         raise invalid(f"{lun.volume} is read-only here, so it is not this export's to purge")
-    if users := _users_of(change, export, location, lun):
+    if users := volumes.users_of(change, export, location, lun):
         raise LungateError("in-use", f"{location} is exported by {users[0]} too")
-
-
-def _release_volume(change: Transaction, export: Export, lun: Lun, purge: bool) -> None:
-    location, readonly = _location(change, export, lun.volume)
-    if readonly:
-        return
-    change.progress(f"{'Deleting' if purge else 'Releasing'} {location}")
     try:
-        change.volume(export, "disown", lun.volume, options=["--confirm"])
-        if purge:
-            change.volume(export, "delete", lun.volume)
+        info = volumes.inspect(change, export, lun)
     except LungateError as error:
         if error.kind != "not-found":
-            raise LungateError(error.kind, f"{export.name} no longer serves LUN {lun.number}, but "
-                               f"{error}") from None
+            raise
+        return
+    require_unowned(info, lun)
+    if names := ", ".join(snapshot["name"] for snapshot in info["snapshots"]):
+        raise LungateError("has-snapshots", f"{location} has snapshots ({names}); delete them "
+                           "first, or leave out --purge")
 
 
 def check_volume(change: Transaction, export: Export, volume: str) -> None:
@@ -302,15 +308,20 @@ def check_volume(change: Transaction, export: Export, volume: str) -> None:
 
 def require_unexported(change: Transaction, export: Export, lun: Lun) -> bool:
     """Returns whether the address is read-only, and so may share its volume."""
-    location, readonly = _location(change, export, lun.volume)
-    if not readonly and (users := _users_of(change, export, location, lun)):
+    location, readonly = volumes.locate(change, export, lun.volume)
+    if not readonly and (users := volumes.users_of(change, export, location, lun)):
         raise LungateError("in-use", f"{location} is exported by {users[0]} already")
     return readonly
 
 
 def require_unowned(info: dict[str, Any], lun: Lun) -> None:
     """The handler would not serve a volume whose record names another LUN."""
-    if info["ownership"] and info["ownership"]["serial"] not in ("", lun.serial):
+    serial = info["ownership"]["serial"] if info["ownership"] else ""
+    if serial == volumes.RETIRED_SERIAL:
+        raise LungateError("in-use", f"{lun.volume} is retired, since its LUN moved to another "
+                           "volume; once every gateway has caught up, 'lungate-volume disown' "
+                           "frees it")
+    if serial not in ("", lun.serial):
         raise LungateError("in-use", f"{lun.volume} belongs to another LUN, last served by "
                            f"{info['ownership']['owner']}; finish that export's 'lungate delete', "
                            "or see 'lungate-volume disown'")
@@ -346,51 +357,24 @@ def _with_new_lun(change: Transaction, export: Export, lun: Lun) -> Export:
     return replace(export, luns=(*export.luns, lun))
 
 
-def _moved(change: Transaction, export: Export, lun: Lun, volume: str) -> Lun:
-    moved = replace(lun, volume=volume)
-    info = change.volume(export, "info", volume)
-    if not require_unexported(change, export, moved):
-        require_unowned(info, moved)
-    require_capacity(info, moved)
-    check_volume(change, export, volume)
-    return moved
+def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None:
+    """Checks each new address of an old LUN, and retires the volumes that LUNs are leaving."""
+    for new in {new for old in change.baselines for before, new in changes.same_luns(old, export)
+                if before.volume != new.volume}:
+        info = volumes.inspect(change, export, new)
+        # A LUN may return to a volume that it has left.
+        if not require_unexported(change, export, new) and not volumes.Record.of(info, new).retired:
+            require_unowned(info, new)
+        require_capacity(info, new)
+        check_volume(change, export, new.volume)
+    if switches := [pair for old in change.baselines for pair in changes.switches(old, export)]:
+        change.check(export)
+        switch.prepare(change, export, switches, compare=compare)
 
 
 def _with_lun(export: Export, lun: Lun) -> Export:
     return replace(export, luns=tuple(lun if old.number == lun.number else old
                                       for old in export.luns))
-
-
-def _with_hosts(export: Export, names: Iterable[str], force: bool) -> Export:
-    hosts = dict(export.hosts)
-    for name in map(values.parse_host, names):
-        if name == ANY_HOST and export.chap == "off" and not force:
-            raise invalid("without CHAP, 'any' gives the disk to whoever can reach a portal; turn "
-                          f"CHAP on, or use 'lungate allow {export.name} any --force'")
-        hosts.setdefault(name, Host(Login().for_mode(export.chap, _user(export, name))))
-    return replace(export, hosts=hosts)
-
-
-def _user(export: Export, host: str) -> str:
-    return f"lungate-{export.name}" if host == ANY_HOST else host
-
-
-def _with_chap(export: Export, mode: str, new_secrets: bool) -> Export:
-    if mode == "off" != export.chap and ANY_HOST in export.hosts:
-        raise invalid(f"CHAP alone guards {export.name}; deny '{ANY_HOST}' first")
-    return replace(export, chap=mode, hosts={
-        name: replace(host, login=(Login() if new_secrets else host.login).for_mode(
-            mode, _user(export, name))) for name, host in export.hosts.items()})
-
-
-def _with_discovery(export: Export, mode: str, others: Iterable[Export]) -> Export:
-    """A gateway has one discovery login, so its exports share it."""
-    shared = next((other for other in others if other.discovery.chap
-                   and set(other.addresses) & set(export.addresses)), None)
-    login = (shared or export).discovery.for_mode(mode, "lungate-discovery")
-    if shared and login.chap and login != shared.discovery:
-        raise invalid(f"{shared.name} has the other kind of discovery CHAP on these gateways")
-    return replace(export, discovery=login)
 
 
 def _require_same(export: Export, wanted: Export, lun: Lun) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from xml.etree import ElementTree
 
+from lungate.access import shared_login
 from lungate.errors import LungateError, invalid
 from lungate.lio import QUEUE_DEPTH
 from lungate.model import Export, Host, Lun
@@ -36,6 +37,13 @@ def render(export: Export, format: str = "script", host: str | None = None) -> s
     if format == "libvirt":
         return _libvirt(luns)
     return _multipath(export, luns, queue=format != "ovirt")
+
+
+def warnings(export: Export, format: str) -> list[str]:
+    if format == "ovirt" and export.chap != "off" and not shared_login(export):
+        return ["oVirt uses one CHAP login on every host and in discovery; run "
+                f"'lungate set {export.name} --shared-login'"]
+    return []
 
 
 def choose_host(export: Export, name: str | None) -> Host:

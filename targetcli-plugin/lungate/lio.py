@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from lungate import configfs, programs
+from lungate import changes, configfs, programs
 from lungate.configfs import ISCSI, entries, numbers, read
 from lungate.errors import LungateError
 from lungate.model import Export, Gateway, Host, Login, Lun
 from lungate.values import ANY_HOST, format_size
 
 SUBTYPE = "lungate/"
+# In a backstore's alias. The handler compares what follows with the volume's export record.
+_CHANGES_PREFIX = "lungate-changes "
 MAX_TRANSFER = 1 << 20
 # LIO's largest. A deep queue is what gives the handler requests to merge.
 QUEUE_DEPTH = 512
@@ -25,6 +27,22 @@ QUEUE_DEPTH = 512
 
 def _group_name(gateway: Gateway) -> str:
     return f"gateway{gateway.tag}"
+
+
+def _group_folder(export: Export, gateway: Gateway) -> str:
+    return f"{ISCSI}/{export.iqn}/tpgt_{gateway.tag}"
+
+
+def _named_hosts(export: Export) -> dict[str, Host]:
+    return {name: host for name, host in export.hosts.items() if name != ANY_HOST}
+
+
+def _require_switched(export: Export, lun: Lun) -> None:
+    """A command writes the LUN's record to its new volume once the old one is out of service."""
+    record = programs.require_success(programs.volume_tool("info", lun.volume))["export"]
+    if not record or record["serial"] != lun.serial or record["retired"]:
+        raise LungateError("conflict", f"LUN {lun.number} has not been switched to {lun.volume}; "
+                           f"run 'lungate publish {export.name}'")
 
 
 class Lio:
@@ -46,15 +64,15 @@ class Lio:
         self._new_folders = ()
         # First, so that no later failure leaves a host with what it has been denied.
         self._withdraw_from_target(export, own)
+        self._withdraw_backstores(export)
         for lun in export.luns:
             self._serve_backstore(export, own, lun)
         self._make(f"{ISCSI}/{export.iqn}", f"create target {export.iqn}",
                    lambda: self._target(export.iqn))
         for gateway in export.gateways:
             self._serve_portal_group(export, gateway, gateway == own)
-        group = f"{ISCSI}/{export.iqn}/tpgt_{own.tag}"
-        self._serve_hosts(export, own, group)
-        self._set(f"{group}/enable", 1)
+        self._serve_hosts(export, own)
+        self._set(f"{_group_folder(export, own)}/enable", 1)
 
     def remove_target(self, iqn: str) -> None:
         if os.path.isdir(f"{ISCSI}/{iqn}"):
@@ -88,10 +106,13 @@ class Lio:
         except self.rtslib.RTSLibError as error:
             raise LungateError("failed", f"cannot {description}: {error}") from None
 
-    def _make(self, folder: str, description: str, action: Callable[[], object]) -> None:
-        if not os.path.isdir(folder):
-            self._change(description, action, folder)
-            self._new_folders += (f"{folder}/",)
+    def _make(self, folder: str, description: str, action: Callable[[], object]) -> bool:
+        """Returns whether it was missing."""
+        if os.path.isdir(folder):
+            return False
+        self._change(description, action, folder)
+        self._new_folders += (f"{folder}/",)
+        return True
 
     def _set(self, path: str, value: int | str, reads_as: str | None = None) -> None:
         if read(path) != (reads_as or str(value)):
@@ -120,16 +141,40 @@ class Lio:
     def _tpg(self, export: Export, tag: int) -> Any:
         return self.rtslib.TPG(self._target(export.iqn), tag)
 
+    def _acl(self, export: Export, gateway: Gateway, host: str) -> Any:
+        return self._tpg(export, gateway.tag).node_acl(host)
+
+    def _portal(self, export: Export, gateway: Gateway, text: str) -> Any:
+        return self._tpg(export, gateway.tag).network_portal(*text.rsplit(":", 1))
+
     def _backstore(self, folder: str) -> Any:
         return self.rtslib.tcm.StorageObject.so_from_path(folder)
 
     # Backstores
 
+    def _withdraw_backstores(self, export: Export) -> None:
+        """Ends the withdrawal, LUN by LUN: one that cannot follow must not hold the others back."""
+        errors = []
+        for lun in export.luns:
+            try:
+                self._remove_if_unusable(export, lun)
+                if export.backstore(lun) in self.backstores:
+                    self._declare_changes(export, lun)
+            except LungateError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _declare_changes(self, export: Export, lun: Lun) -> None:
+        """The handler takes this to mean that LIO allows nothing which these changes took away."""
+        alias = _CHANGES_PREFIX + changes.of(export)
+        self._set(f"{self.backstores[export.backstore(lun)]}/alias", alias, alias.strip())
+
     def _serve_backstore(self, export: Export, own: Gateway, lun: Lun) -> None:
         name = export.backstore(lun)
-        self._remove_if_unusable(export, lun)
         if name not in self.backstores:
             self._create_backstore(name, lun)
+            self._declare_changes(export, lun)
         folder = self.backstores[name]
         # The kernel would free a command's buffers under the handler, which has its own deadline.
         self._set(f"{folder}/attrib/cmd_time_out", 0)
@@ -153,14 +198,24 @@ class Lio:
         if not (folder := self.backstores.get(name)):
             return
         if read(f"{folder}/enable") == "1":
-            if (read(f"{folder}/attrib/dev_config") == SUBTYPE + lun.volume
+            volume = (read(f"{folder}/attrib/dev_config") or "").removeprefix(SUBTYPE)
+            if (volume == lun.volume
                     and read(f"{folder}/attrib/hw_block_size") == str(lun.block_size)
                     and configfs.serial(folder) in ("", lun.serial)):
                 return
             programs.require_servable(SUBTYPE + lun.volume)
+            switches = (configfs.serial(folder) == lun.serial
+                        and not changes.same_volume(volume, lun.volume))
+            if switches:
+                _require_switched(export, lun)
             if hosts := configfs.logins(export.iqn):
-                raise LungateError("in-use", f"LUN {lun.number} keeps its volume, serial and block "
-                                   f"size until these log out: {', '.join(hosts)}")
+                # They must have neither the old volume, nor other data under a mounted disk.
+                for gateway in export.gateways if switches else ():
+                    self._unmap(export, gateway, {lun.number})
+                state = ("is out of service" if switches
+                         else "keeps its volume, serial and block size")
+                raise LungateError("in-use", f"LUN {lun.number} {state} until these log out: "
+                                   + ", ".join(hosts))
         self.remove_backstore(name)
 
     def _create_backstore(self, name: str, lun: Lun) -> None:
@@ -204,69 +259,89 @@ class Lio:
     def _withdraw_from_target(self, export: Export, own: Gateway) -> None:
         groups = configfs.portal_groups(export.iqn)
         unwanted = groups.keys() - {gateway.tag for gateway in export.gateways}
-        if group := groups.get(own.tag):
-            # LIO remembers whom it let in as "any", for as long as the portal group exists.
-            if ANY_HOST not in export.hosts and read(f"{group}/attrib/generate_node_acls") == "1":
-                unwanted.add(own.tag)
-            self._remove("host", set(entries(f"{group}/acls")) - export.hosts.keys(),
-                         lambda host: self._tpg(export, own.tag).node_acl(host))
+        # LIO remembers whom it let in as "any", for as long as the portal group exists.
+        if (ANY_HOST not in export.hosts
+                and read(f"{_group_folder(export, own)}/attrib/generate_node_acls") == "1"):
+            unwanted.add(own.tag)
         self._remove("portal group", unwanted, lambda tag: self._tpg(export, tag))
+        for gateway in export.gateways:
+            if gateway.tag in groups.keys() - unwanted:
+                self._withdraw_from_group(export, gateway, gateway == own)
+
+    def _withdraw_from_group(self, export: Export, gateway: Gateway, is_own: bool) -> None:
+        group = _group_folder(export, gateway)
+        self._remove("host", set(entries(f"{group}/acls")) - export.hosts.keys(),
+                     lambda host: self._acl(export, gateway, host))
+        self._guard_group(export, gateway, is_own)
+        for name, host in _named_hosts(export).items() if is_own else ():
+            if os.path.isdir(f"{group}/acls/{name}"):
+                self._restrict_host(export, gateway, name, host)
+        names = {lun.number: export.backstore(lun) for lun in export.luns}
+        self._unmap(export, gateway, {
+            number for number in numbers(f"{group}/lun", "lun_") if number not in names
+            or configfs.linked_name(f"{group}/lun/lun_{number}") != names[number]})
+        self._remove("portal", set(entries(f"{group}/np")).difference(gateway.portals),
+                     lambda text: self._portal(export, gateway, text))
+
+    def _unmap(self, export: Export, gateway: Gateway, luns: set[int]) -> None:
+        self._remove("LUN", luns & numbers(f"{_group_folder(export, gateway)}/lun", "lun_"),
+                     lambda number: self._tpg(export, gateway.tag).lun(number))
+
+    def _guard_group(self, export: Export, gateway: Gateway, is_own: bool) -> None:
+        group, anyone = _group_folder(export, gateway), export.hosts.get(ANY_HOST)
+        if is_own:
+            self._set(f"{group}/attrib/authentication", int(export.chap != "off"))
+            self._set_login(f"{group}/auth", anyone.login if anyone else Login())
+        else:
+            self._set(f"{group}/enable", 0)
+        # Without it, discovery lists a portal group only to the hosts that have an ACL in it.
+        self._set(f"{group}/attrib/demo_mode_discovery", int(bool(anyone)))
+
+    def _restrict_host(self, export: Export, own: Gateway, name: str, host: Host) -> None:
+        folder, wanted = f"{_group_folder(export, own)}/acls/{name}", export.lun_map(host)
+        self._set_login(f"{folder}/auth", host.login)
+        self._remove(f"from {name} LUN",
+                     [seen for seen in numbers(folder, "lun_")
+                      if configfs.linked_name(f"{folder}/lun_{seen}") != f"lun_{wanted.get(seen)}"],
+                     lambda seen: self._acl(export, own, name).mapped_lun(seen))
 
     def _serve_portal_group(self, export: Export, gateway: Gateway, is_own: bool) -> None:
         def tpg() -> Any:
             return self._tpg(export, gateway.tag)
 
-        def portal(text: str) -> Any:
-            return tpg().network_portal(*text.rsplit(":", 1))
-
-        group = f"{ISCSI}/{export.iqn}/tpgt_{gateway.tag}"
-        self._make(group, f"add portal group {gateway.tag} for {gateway.address}", tpg)
-        if not is_own:
-            self._set(f"{group}/enable", 0)
+        group = _group_folder(export, gateway)
+        if self._make(group, f"add portal group {gateway.tag} for {gateway.address}", tpg):
+            self._guard_group(export, gateway, is_own)
         # Discovery through any gateway then lists the portals of all.
         self._set(f"{group}/attrib/tpg_enabled_sendtargets", 0)
+        for name in () if is_own else _named_hosts(export):
+            self._make(f"{group}/acls/{name}", f"list portal group {gateway.tag} to {name}",
+                       lambda: self._acl(export, gateway, name))
 
-        names = {lun.number: export.backstore(lun) for lun in export.luns}
-        self._remove("LUN", [number for number in numbers(f"{group}/lun", "lun_")
-                             if number not in names
-                             or configfs.linked_name(f"{group}/lun/lun_{number}") != names[number]],
-                     lambda number: tpg().lun(number))
-        for number, name in names.items():
-            folder = f"{group}/lun/lun_{number}"
-            self._make(folder, f"add LUN {number} to portal group {gateway.tag}",
-                       lambda: tpg().lun(number, self._backstore(self.backstores[name])))
+        for lun in export.luns:
+            folder = f"{group}/lun/lun_{lun.number}"
+            backstore = self.backstores[export.backstore(lun)]
+            self._make(folder, f"add LUN {lun.number} to portal group {gateway.tag}",
+                       lambda: tpg().lun(lun.number, self._backstore(backstore)))
             binding = f"{folder}/alua_tg_pt_gp"
             if not (read(binding) or "").startswith(f"TG Port Alias: {_group_name(gateway)}\n"):
                 self._set(binding, _group_name(gateway))
 
-        self._remove("portal", set(entries(f"{group}/np")).difference(gateway.portals), portal)
         for text in gateway.portals:
-            self._make(f"{group}/np/{text}", f"add portal {text}", lambda: portal(text))
+            self._make(f"{group}/np/{text}", f"add portal {text}",
+                       lambda: self._portal(export, gateway, text))
 
-    def _serve_hosts(self, export: Export, own: Gateway, group: str) -> None:
-        anyone = export.hosts.get(ANY_HOST)
-        self._set(f"{group}/attrib/authentication", int(export.chap != "off"))
+    def _serve_hosts(self, export: Export, own: Gateway) -> None:
+        group = _group_folder(export, own)
         self._set(f"{group}/attrib/default_cmdsn_depth", QUEUE_DEPTH)
-        self._set_login(f"{group}/auth", anyone.login if anyone else Login())
-        if anyone:
+        if ANY_HOST in export.hosts:
             self._set(f"{group}/attrib/demo_mode_write_protect", 0)
             self._set(f"{group}/attrib/generate_node_acls", 1)
-        for name, host in export.hosts.items():
-            if name != ANY_HOST:
-                self._serve_host(export, own, name, host, f"{group}/acls/{name}")
-
-    def _serve_host(self, export: Export, own: Gateway, name: str, host: Host, folder: str) -> None:
-        def acl() -> Any:
-            return self._tpg(export, own.tag).node_acl(name)
-
-        # It takes its queue depth from the portal group. Setting that later ends its sessions.
-        self._make(folder, f"allow {name}", acl)
-        self._set_login(f"{folder}/auth", host.login)
-        wanted = export.lun_map(host)
-        self._remove(f"from {name} LUN",
-                     [seen for seen in numbers(folder, "lun_")
-                      if configfs.linked_name(f"{folder}/lun_{seen}") != f"lun_{wanted.get(seen)}"],
-                     lambda seen: acl().mapped_lun(seen))
-        for seen, number in wanted.items():
-            self._make(f"{folder}/lun_{seen}", f"give LUN {number} to {name}",
-                       lambda: acl().mapped_lun(seen, number, False))
+        for name, host in _named_hosts(export).items():
+            folder = f"{group}/acls/{name}"
+            # It takes its queue depth from the portal group. Setting that later ends its sessions.
+            if self._make(folder, f"allow {name}", lambda: self._acl(export, own, name)):
+                self._set_login(f"{folder}/auth", host.login)
+            for seen, number in export.lun_map(host).items():
+                self._make(f"{folder}/lun_{seen}", f"give LUN {number} to {name}",
+                           lambda: self._acl(export, own, name).mapped_lun(seen, number, False))

@@ -6,13 +6,20 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from lungate import exportfile
+from lungate import changes, exportfile
 from lungate.errors import LungateError
 from lungate.files import write_atomically
 from lungate.model import Export
 from lungate.values import parse_name
 
 SUFFIX = ".yaml"
+# Notes are earlier versions of an export, in hidden files. One is read, written and removed like
+# an export, under the export's name with its kind added.
+# The file as a command last wrote it, from which an edit can be told.
+PUBLISHED = ".published"
+# The version before a change that takes something away, until the volumes say so too.
+WITHDRAWN = ".withdrawn"
+NOTES = (PUBLISHED, WITHDRAWN)
 
 
 def read_text(path: Path) -> str:
@@ -30,6 +37,9 @@ class Store:
         self._parsed: dict[tuple[str, str], Export] = {}
 
     def path(self, name: str) -> Path:
+        if name.endswith(NOTES):
+            export, note = os.path.splitext(name)
+            return self.folder / f".{parse_name(export)}{note}"
         return self.folder / f"{parse_name(name)}{SUFFIX}"
 
     def names(self) -> list[str]:
@@ -38,20 +48,34 @@ class Store:
                       if entry.endswith(SUFFIX) and not entry.startswith("."))
 
     def texts(self, names: Iterable[str] | None = None) -> dict[str, str]:
-        """Those of these files that exist, or all."""
+        """Those of these files that exist, or all but the notes."""
         wanted = None if names is None else set(names)
-        return {name: read_text(self.folder / f"{name}{SUFFIX}") for name in self.names()
-                if wanted is None or name in wanted}
+        paths = {name: self.folder / f"{name}{SUFFIX}" for name in self.names()
+                 if wanted is None or name in wanted}
+        paths |= {name: self.path(name) for name in wanted or ()
+                  if name.endswith(NOTES) and self.path(name).exists()}
+        return {name: read_text(path) for name, path in paths.items()}
 
     def parse(self, name: str, text: str, machine: str = "") -> Export:
         """Most copies of a file are the same text, which is parsed once."""
         if (name, text) not in self._parsed:
-            file = f"{machine and machine + ':'}{self.path(name)}"
+            file = f"{machine and machine + ':'}{self.path(parse_name(name))}"
             self._parsed[name, text] = exportfile.parse(name, text, file)
         return self._parsed[name, text]
 
+    def parse_note(self, name: str, text: str | None) -> Export | None:
+        """`name` is the export's. A note that is damaged counts as none."""
+        try:
+            return None if text is None else self.parse(name, text)
+        except LungateError:
+            return None
+
+    def published(self, name: str) -> Export | None:
+        path = self.path(name + PUBLISHED)
+        return self.parse_note(name, read_text(path) if path.exists() else None)
+
     def load(self, name: str) -> Export | None:
-        path = self.path(name)
+        path = self.path(parse_name(name))
         return self.parse(name, read_text(path)) if path.exists() else None
 
     def load_all(self) -> tuple[dict[str, Export], dict[str, str]]:
@@ -61,13 +85,33 @@ class Store:
                   for path in self.folder.glob("*.yml")}
         for name, text in self.texts().items():
             try:
-                exports[name] = self.parse(name, text)
+                export = self.parse(name, text)
+                require_published_volumes(export, self.published(name))
+                exports[name] = export
             except LungateError as error:
                 faults[name] = str(error)
         return exports, faults
 
     def write(self, name: str, text: str) -> None:
         write_atomically(self.path(name), text)
+        if not name.endswith(NOTES):
+            write_atomically(self.path(name + PUBLISHED), text)
+
+    def note_published(self, export: Export) -> None:
+        """For a file that came by other means, or whose writer was killed before its note."""
+        published = self.published(export.name)
+        if not published or export.supersedes(published):
+            self.write(export.name + PUBLISHED, exportfile.dump(export))
+
+
+def require_published_volumes(export: Export, published: Export | None) -> None:
+    """Only `publish` may act on an edited volume, since it retires the old one first."""
+    if not published or export.supersedes(published):
+        return
+    for old, new in changes.switches(published, export):
+        raise LungateError("conflict", f"{export.name}: LUN {new.number} was edited from "
+                           f"{old.volume} to {new.volume}; undo that, or run 'lungate publish "
+                           f"{export.name}' where it was edited")
 
 
 def require_live(name: str, export: Export | None) -> Export:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from lungate.errors import LungateError
 from lungate.model import Export
 from lungate.peers import LinkLost, Peers, Site
-from lungate.store import newest
+from lungate.store import PUBLISHED, newest, require_published_volumes
 from lungate.transaction import Outcome
+from lungate.values import is_name
 
 
 def gateways_of(exports: Iterable[Export]) -> set[str]:
@@ -28,8 +29,12 @@ def apply(site: Site, *, dry_run: bool = False, local: bool = False,
         if own and not dry_run:
             peers.call(peers.here, "offer", texts=own)
         site.progress("Configuring this machine")
+        exports = node.store.load_all()[0]
         applied = peers.call(peers.here, "apply", dry_run=dry_run,
                              assumed=own if dry_run else None)
+        failed = {error.partition(":")[0] for error in applied["errors"]}
+        for name in () if dry_run else exports.keys() - failed:
+            node.store.note_published(exports[name])
         outcome.changes[peers.here] = [f"{name}: take a newer file" for name in own]
         outcome.changes[peers.here] += applied["changes"]
         outcome.errors += applied["errors"]
@@ -54,12 +59,18 @@ def _files_due(peers: Peers, outcome: Outcome) -> dict[str, dict[str, str]]:
     node = peers.node
     held = peers.each("read")
     due: dict[str, dict[str, str]] = {}
-    for name in sorted({name for texts in held.values() for name in texts}):
+    names = sorted({name for texts in held.values() for name in texts})
+    notes = peers.each("read", names=[name + PUBLISHED for name in names if is_name(name)])
+    held = {address: texts for address, texts in held.items() if address in notes}
+    for name in names:
         copies, unreadable = {}, set()
         for address, texts in held.items():
             try:
                 if name in texts:
-                    copies[address] = node.store.parse(name, texts[name], address)
+                    copy = node.store.parse(name, texts[name], address)
+                    require_published_volumes(copy, node.store.parse_note(
+                        name, notes[address].get(name + PUBLISHED)))
+                    copies[address] = copy
             except LungateError:
                 # Somebody may be editing it. That machine reports it itself.
                 unreadable.add(address)

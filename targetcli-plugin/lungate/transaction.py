@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lungate import exportfile
+from lungate import changes, cutoff, exportfile
 from lungate.errors import LungateError
 from lungate.model import Export, validate
 from lungate.peers import Peers, Site
 from lungate.programs import require_success
-from lungate.store import newest, require_live
+from lungate.store import (NOTES, PUBLISHED, WITHDRAWN, newest, require_live,
+                           require_published_volumes)
+
+# What lungate-volume would say on any other gateway too.
+_VERDICTS = ("exists", "in-use", "mismatch")
 
 
 @dataclass
@@ -34,12 +38,16 @@ class Outcome:
 class Transaction:
     """`current` is the export as it stands, which may be deleted, or None if there never was one.
 
-    With `overrule`, that is this machine's file, whatever the others hold.
+    With `overrule`, that is this machine's file, whatever the others hold. With `force`, the user
+    vouches that the gateways which are behind are off.
     """
 
     def __init__(self, site: Site, name: str, also: Iterable[str] = (), *,
-                 overrule: bool = False) -> None:
+                 overrule: bool = False, force: bool = False) -> None:
         self.name = name
+        self.force = force
+        # Whether this machine's file overrules even one that the volumes know to be newer.
+        self.takes_over = overrule and force
         self.node = site.new_node()
         self.progress = site.progress
         self.outcome = Outcome()
@@ -48,6 +56,9 @@ class Transaction:
         self._addresses = {*also, *(self.current.addresses if self.current else ())}
         self._overrule = overrule
         self._copies: dict[str, Export] = {}
+        self._published: list[Export] = []
+        self._withdrawn: dict[str, Export] = {}
+        self._author: str | None = None
 
     def __enter__(self) -> "Transaction":
         while True:
@@ -56,7 +67,7 @@ class Transaction:
                 self.peers.lock()
                 self._read_copies()
                 # A newer file may name gateways that ours did not.
-                named = {address for export in self._copies.values()
+                named = {address for export in (*self.copies, *self.baselines)
                          for address in export.addresses
                          if self._overrule or export == self.current}
                 if self._addresses >= named:
@@ -68,16 +79,37 @@ class Transaction:
         self.peers.__exit__()
 
     def _read_copies(self) -> None:
+        store = self.node.store
+        held = self.peers.each("read", names=[self.name, *(self.name + note for note in NOTES)])
         self._copies = {}
-        for address, texts in self.peers.each("read", names=[self.name]).items():
+        for address, texts in held.items():
             try:
-                if texts:
-                    self._copies[address] = self.node.store.parse(self.name, texts[self.name],
-                                                                  address)
+                if self.name in texts:
+                    self._copies[address] = store.parse(self.name, texts[self.name], address)
             except LungateError:
                 if not self._overrule or address == self.peers.here:
                     raise
         self.current = self._copies.get(self.peers.here) if self._overrule else newest(self._copies)
+
+        self._published, self._withdrawn = [], {}
+        for address, texts in held.items():
+            if withdrawn := store.parse_note(self.name, texts.get(self.name + WITHDRAWN)):
+                self._withdrawn[address] = withdrawn
+            if address in self._copies:
+                self._published.append(
+                    store.parse_note(self.name, texts.get(self.name + PUBLISHED))
+                    or self._as_served(address))
+        if self.current and not self._overrule:
+            for published in self.baselines:
+                require_published_volumes(self.current, published)
+
+    def _as_served(self, address: str) -> Export:
+        """Stands in for the note that a file lacks if an earlier release or an editor made it."""
+        export = self._copies[address]
+        report = self.peers.each("report", [address]).get(address, {"luns": {}})
+        served = {entry["serial"]: entry["address"] for entry in report["luns"].values()}
+        return replace(export, luns=tuple(replace(lun, volume=served.get(lun.serial, lun.volume))
+                                          for lun in export.luns))
 
     @property
     def export(self) -> Export:
@@ -86,6 +118,51 @@ class Transaction:
     @property
     def copies(self) -> list[Export]:
         return list(self._copies.values())
+
+    @property
+    def holders(self) -> list[str]:
+        """The machines at hand that have the file."""
+        return list(self._copies)
+
+    @property
+    def versions(self) -> list[Export]:
+        """Their files, and what those were before any edit."""
+        return [*self.copies, *self._published]
+
+    @property
+    def baselines(self) -> list[Export]:
+        """What a change is a change from: one version, or several after a conflict."""
+        versions = [*self._published, *(
+            copy for copy in self.copies
+            if not any(copy.generation <= published.generation for published in self._published))]
+        found: list[Export] = []
+        for version in versions:
+            if not (version.deleted or version in found
+                    or any(other.supersedes(version) for other in versions)):
+                found.append(version)
+        return found
+
+    @property
+    def withdrawn(self) -> list[Export]:
+        """The versions from which an unfinished change has taken something."""
+        return list(self._withdrawn.values())
+
+    def absent(self, *exports: Export) -> dict[str, str]:
+        """Their gateways that cannot be reached or have failed to apply a commit, and why."""
+        addresses = {address for export in (*exports, *self.baselines)
+                     for address in export.addresses}
+        return self.outcome.behind | {address: reason for address, reason in self.peers.lost.items()
+                                      if address in addresses}
+
+    def author(self, export: Export) -> str:
+        """The gateway that gets the next file first. It stays the same through a switch."""
+        if not self._author:
+            known = {address for version in self.versions for address in version.changed_on}
+            candidates = export.addresses
+            if len(known) >= changes.MAX_AUTHORS:
+                candidates = [address for address in candidates if address in known] or candidates
+            self._author = self.first_of(candidates)
+        return self.first_of([self._author])
 
     def others(self) -> list[Export]:
         """The other exports that this machine knows."""
@@ -98,12 +175,24 @@ class Transaction:
         raise LungateError("unreachable", "; ".join(
             f"{address} {reason}" for address, reason in self.peers.lost.items()))
 
-    def volume(self, export: Export, command: str, *operands: str,
-               options: Iterable[str] = ()) -> dict[str, Any]:
-        """Runs lungate-volume on a gateway, since this machine may not reach the storage."""
-        return require_success(self.peers.call(self.first_of(export.addresses), "volume",
-                                               command=command, operands=list(operands),
-                                               options=list(options)))
+    def volume(self, export: Export, command: str, *operands: str, options: Iterable[str] = (),
+               anywhere: bool = False) -> dict[str, Any]:
+        """Runs lungate-volume on a gateway, since this machine may not reach the storage.
+
+        With `anywhere`, each gateway is tried in turn. The command must be safe to repeat.
+        """
+        first = self.first_of(export.addresses)
+        errors = []
+        for address in self.peers.among(export.addresses) if anywhere else [first]:
+            try:
+                return require_success(self.peers.call(address, "volume", command=command,
+                                                       operands=list(operands),
+                                                       options=list(options)))
+            except LungateError as error:
+                if error.kind in _VERDICTS:
+                    raise
+                errors.append(error)
+        raise errors[0]
 
     def logins(self, export: Export) -> dict[str, list[str]]:
         """The hosts on each gateway."""
@@ -114,32 +203,73 @@ class Transaction:
             raise LungateError("in-use", f"{export.name} is in use by {', '.join(sorted(hosts))}; "
                                f"log out first{advice}")
 
-    def commit(self, export: Export) -> Outcome:
-        """An export that is unchanged keeps its generation, and is still handed out and applied."""
+    def commit(self, export: Export, *, cut_off: bool = False) -> Outcome:
+        """An export that is unchanged keeps its generation, and is still handed out and applied.
+
+        If it takes something away, or with `cut_off`, a gateway that lacks it stops serving.
+        """
+        export = self.check(export)
+        is_new = not self.current or (self.current.deleted and not export.deleted)
+        earlier = [old for old in ([] if is_new else [*self.baselines, *self.withdrawn])
+                   if changes.takes_away(old, export)]
+        if earlier:
+            self._note_withdrawn(earlier[0])
+        self._hand_out(export)
+        self._apply(export)
+        if (earlier or cut_off) and not cutoff.finish_withdrawal(self, export, earlier):
+            return self.outcome
+        self.peers.each("remove", self._withdrawn, name=self.name + WITHDRAWN)
+        self._withdrawn = {}
+        return self.outcome
+
+    def check(self, export: Export) -> Export:
+        """Refuses what `commit` would, and returns what it would write."""
         validate(export)
-        author = self.first_of(export.addresses)
-        if export != self.current or any(copy != export and not export.supersedes(copy)
-                                         for copy in self.copies):
+        author = self.author(export)
+        if self.takes_over or export != self.current or any(
+                version != export and not export.supersedes(version) for version in self.versions):
             export = self._next_generation(export, author)
         text = exportfile.dump(export)
         # No gateway is given a file that it would refuse.
         self.node.store.parse(self.name, text)
+        # Nor one that it cannot apply under its hosts, who would then lose the LUN.
+        if not export.deleted and any(changes.replaces_backstore(old, export)
+                                      for old in self.baselines):
+            busy = [address for address, hosts in self.logins(export).items() if hosts]
+            trials = self.peers.each("apply", busy, names=[self.name], dry_run=True,
+                                     assumed={self.name: text})
+            if any(trial["errors"] for trial in trials.values()):
+                self.require_logged_out(export)
+        return export
+
+    def _note_withdrawn(self, old: Export) -> None:
+        """Lets a repeat finish the change, though the file no longer shows what it took away."""
+        text = exportfile.dump(old)
+        for address in self.peers.among(self.peers.links.keys() - self._withdrawn.keys()):
+            # One machine's trouble must not hold up a withdrawal on the others.
+            with suppress(LungateError):
+                self.peers.call(address, "write", name=self.name + WITHDRAWN, text=text)
+                self._withdrawn[address] = old
+
+    def _hand_out(self, export: Export) -> None:
+        text = exportfile.dump(export)
         # The author has it first, so that it never gives the same generation to another change.
-        self.peers.call(author, "write", name=self.name, text=text)
+        self.peers.call(self.author(export), "write", name=self.name, text=text)
         self.current = self.outcome.export = export
         self.peers.each("write", name=self.name, text=text)
         # For old volumes too: the commit that first named one may have been killed just here.
         self.peers.each("note_exported", addresses=[lun.volume for lun in export.luns])
         self._copies = dict.fromkeys(self.peers.links, export)
+        self._published = [export]
 
+    def _apply(self, export: Export) -> None:
         concerned = self.peers.among(self._addresses)
         self.progress(f"Configuring {', '.join(concerned)}")
-        self.outcome.behind = {}
+        self.outcome.behind, self.outcome.errors = {}, []
         for address, applied in self.peers.each("apply", concerned, names=[self.name]).items():
             self.outcome.add_applied(address, applied)
         self.outcome.behind |= {address: reason for address, reason in self.peers.lost.items()
                                 if address in export.addresses}
-        return self.outcome
 
     def require_none_behind(self) -> None:
         if behind := self.peers.lost | self.outcome.behind:
@@ -151,9 +281,11 @@ class Transaction:
         self.require_none_behind()
         if self.current and self.current.deleted and not self.current.former_gateways:
             self.peers.each("remove", name=self.name)
+            with suppress(LungateError):
+                self.peers.each("remove", name=self.name + PUBLISHED)
 
     def _next_generation(self, export: Export, author: str) -> Export:
-        earlier = [export, *self.copies]
+        earlier = [export, *self.versions]
         generation = max(copy.generation for copy in earlier) + 1
         changed_on = dict(sorted(entry for copy in earlier for entry in copy.changed_on.items()))
         former = {address for copy in earlier

@@ -55,9 +55,13 @@ def parse_switch(text: str) -> bool:
     return text.lower() in ("true", "yes", "on")
 
 
-def parse_name(text: str) -> str:
+def is_name(text: str) -> bool:
     """An export's name becomes part of file names, backstores and an IQN."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", text):
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", text))
+
+
+def parse_name(text: str) -> str:
+    if not is_name(text):
         raise invalid(f"{text!r} cannot name an export: use up to 63 letters, digits, dashes and "
                       "underscores, beginning with a letter or digit")
     return text

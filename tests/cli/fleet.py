@@ -38,14 +38,29 @@ class Machine(Node):
         self.fleet.step()
         super().write(name, text)
 
+    def remove(self, name: str) -> None:
+        self.fleet.step()
+        super().remove(name)
+
     def apply(self, names: list[str] | None = None, dry_run: bool = False,
               assumed: dict[str, str] | None = None) -> dict[str, list[str]]:
         self.fleet.step()
         exports, faults = self.store.load_all()
+        exports |= {name: self.store.parse(name, text) for name, text in (assumed or {}).items()}
+        served = self.fleet.served[self.address]
+        for name in exports.keys() & served.keys():
+            volumes = {lun.number: lun.volume for lun in served[name].luns}
+            if self.address in self.fleet.failing:
+                faults[name] = f"{name}: cannot change LIO"
+            elif self.logins(exports[name].iqn) and any(
+                    volumes.get(lun.number, lun.volume) != lun.volume
+                    for lun in exports[name].luns):
+                faults[name] = f"{name}: a LUN keeps its volume until its hosts log out"
         if not dry_run:
             self.fleet.served[self.address] = {
                 name: export for name, export in exports.items()
-                if not export.deleted and self.address in export.addresses}
+                if not export.deleted and self.address in export.addresses} | {
+                name: export for name, export in served.items() if name in faults}
         return {"changes": [], "errors": list(faults.values())}
 
     def logins(self, iqn: str) -> list[str]:
@@ -57,6 +72,7 @@ class Machine(Node):
         drained = (self.state / "drained").exists()
         luns = {export.backstore(lun): dict.fromkeys(COUNTERS, 0) | {
             "state": "not-ready" if drained else "ready", "trouble": "", "drained": drained,
+            "address": lun.volume, "serial": lun.serial,
             "role": "owner" if lun.preferred == self.address and not drained else "standby"}
             for export in served for lun in export.luns}
         return {"drained": drained, "daemon_error": None, "daemon": {"version": "0"}, "luns": luns,
@@ -70,8 +86,10 @@ class Machine(Node):
                options: list[str] | None = None) -> dict[str, Any]:
         """The machines share a disk, so a file will do for several gateways."""
         self.fleet.step()
-        if command == "check":
+        if command == "check" or (command == "require" and operands[0] in self.fleet.forgetful):
             return {}
+        if self.address in self.fleet.without_storage and command != "address":
+            return {"error": {"kind": "unreachable", "message": "the store does not answer"}}
         return super().volume(command, operands, options)
 
 
@@ -87,6 +105,11 @@ class Fleet:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.down: set[str] = set()
+        # These answer, but cannot change LIO, or cannot reach the volumes.
+        self.failing: set[str] = set()
+        self.without_storage: set[str] = set()
+        # Volumes that drop their records, as a file without extended attributes does.
+        self.forgetful: set[str] = set()
         self.served: dict[str, dict[str, Export]] = {A: {}, B: {}, C: {}}
         self.logins: dict[str, list[str]] = {}
         self.interrupt_at(None)

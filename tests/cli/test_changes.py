@@ -222,6 +222,31 @@ def test_secrets_stay_until_they_are_replaced(fleet):
                 for name in ("db", "other")}) == 1
 
 
+def test_hosts_share_one_login_with_discovery(fleet, capsys):
+    def logins(name):
+        return {host.login for host in agreed(fleet, name).hosts.values()}
+
+    exports = fleet.on(A)
+    for name in "db", "other":
+        fleet.create(name, hosts=[HOST], chap="one-way")
+    assert "--shared-login" in fleet.run(capsys, "host-config", "db", "--format=ovirt")[1][
+        "warnings"][0]
+    for name in "other", "db":
+        exports.set(name, shared_login=True)
+    exports.allow("db", [OTHER_HOST])
+    (login,) = logins("db") | logins("other")
+    assert agreed(fleet).discovery == login
+    refused("invalid", "other --discovery-chap off", exports.set, "db", new_secrets=True)
+    exports.set("other", discovery_chap="off")
+    exports.set("db", new_secrets=True)
+    exports.set("other", shared_login=True)
+    (renewed,) = logins("db") | logins("other")
+    assert renewed.chap.secret != login.chap.secret
+    refused("invalid", "shared login", exports.set, "db", discovery_chap="one-way")
+    assert not exports.set("db", chap="off").export.discovery.chap
+    refused("invalid", "--chap", exports.set, "db", shared_login=True)
+
+
 def test_the_agent_carries_any_text_and_its_lock_ends_with_it(tmp_path):
     program = ("import sys, pathlib; sys.path.insert(0, sys.argv[1]); print('Welcome'); "
                "from lungate import agent, node; agent.serve(node.Node(pathlib.Path(sys.argv[2])))")

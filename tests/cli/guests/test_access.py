@@ -41,6 +41,51 @@ def test_nobody_logs_in_until_allowed(rig):
     assert b.guest.run(["cat", demand]).stdout == "0\n"
 
 
+def test_discovery_lists_what_a_host_may_use_and_takes_its_login(rig):
+    a, b, host = rig.a, rig.b, rig.host.guest
+
+    def discover(login=None):
+        """open-iscsi offers the login in discovery too, as it does for oVirt."""
+        settings = "".join(f"{kind}.auth.{key} = {value}\n" for kind in (
+            "discovery.sendtargets", "node.session") for key, value in {
+            "authmethod": "CHAP", "username": login["user"],
+            "password": login["secret"]}.items()) if login else ""
+        host.shell("rm -rf /etc/iscsi/send_targets/*")
+        host.run(["tee", "/etc/iscsi/iscsid.conf"], input=settings)
+        found = host.run(["iscsiadm", "--mode", "discovery", "--type", "sendtargets", "--portal",
+                          a.address], check=False)
+        return sorted(found.stdout.splitlines())
+
+    def paths(export):
+        return [f"{gateway.address}:3260,{tag} {export['iqn']}"
+                for tag, gateway in enumerate((a, b), 1)]
+
+    def first_login():
+        return a.ask("show mine --secrets")["export"]["hosts"][0]
+
+    settings = host.run(["cat", "/etc/iscsi/iscsid.conf"]).stdout
+    steps.create(rig, "theirs", f"--allow {OTHER}")
+    mine = steps.create(rig, "mine", f"--allow {rig.host.initiator.name} --chap one-way")
+    assert discover() == paths(mine)
+    # This is why the login has to be demanded.
+    assert discover(first_login()) == []
+
+    a.lungate("set mine --shared-login")
+    login = first_login()
+    assert discover(login | {"secret": "not-the-secret"}) == []
+    assert discover(login) == paths(mine)
+    host.run(["iscsiadm", "--mode", "node", "--loginall", "all"])
+    steps.detach(rig)
+    a.lungate("set mine --discovery-chap off")
+    a.lungate(f"deny mine {rig.host.initiator.name}")
+    assert discover() == []
+    assert not any(a.ask("apply")["changes"].values())
+    host.run(["tee", "/etc/iscsi/iscsid.conf"], input=settings)
+    steps.detach(rig)
+    for name in "mine", "theirs":
+        a.lungate(f"delete {name} --purge")
+
+
 def test_gateway_add_waits_for_reservations_to_go(rig):
     a, b, host = rig.a, rig.b, rig.host.guest
     steps.create(rig, "single", f"--allow {rig.host.initiator.name}", [a])

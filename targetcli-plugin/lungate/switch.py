@@ -1,0 +1,128 @@
+"""Giving a LUN another volume, so that hosts never find two volumes behind one WWID.
+
+The old volume is retired, the two are compared, and the new one is held. Only then is the file
+written, and the commit lifts that hold. After an interruption at most one volume is in service.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from lungate import changes, volumes
+from lungate.errors import LungateError
+from lungate.model import Export, Lun
+from lungate.transaction import Transaction
+
+
+def require_idle(change: Transaction, export: Export, lun: Lun) -> None:
+    """A gateway that cannot be asked still notes in the volume whether it has hosts."""
+    change.require_logged_out(export)
+    if not change.absent(export) or change.force:
+        return
+    try:
+        owner = volumes.inspect(change, export, lun)["ownership"]
+    except LungateError:
+        # Whoever goes on to write the record reports that.
+        return
+    if owner and owner["held"] and owner.get("has_hosts"):
+        raise LungateError("in-use", f"a host is logged in to {owner['owner']}, which has LUN "
+                           f"{lun.number}; log out first, or add --force if that gateway is off")
+
+
+def prepare(change: Transaction, export: Export, switches: list[tuple[Lun, Lun]], *,
+            compare: bool) -> None:
+    """All that precedes the commit of `export`. A refusal puts the old volumes back in service."""
+    for old, new in switches:
+        if volumes.is_read_only(change, export, new):
+            raise LungateError("unsupported", f"{new.volume} is read-only, so the switch cannot be "
+                               "recorded there; switch to a writable address first, or remove LUN "
+                               f"{new.number} and add another")
+        if volumes.is_read_only(change, export, old):
+            _require_all_reached(change, export, old, "nothing can stop a read-only LUN")
+        require_idle(change, export, old)
+    hold = volumes.new_hold(change, export)
+    undo = ExitStack()
+    try:
+        for old, new in switches:
+            _leave(change, export, old, new, hold, compare, undo)
+        for _, new in switches:
+            volumes.require(change, export, new, changes.to_text(hold), force=True)
+            if not _is_held(change, export, new, hold):
+                raise LungateError("unsupported", f"the switch cannot be recorded in {new.volume}; "
+                                   "use a file system with extended attributes")
+    # Not after an interruption, when a program may still be at work on a volume.
+    except LungateError:
+        undo.close()
+        raise
+
+
+def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[str, int],
+           compare: bool, undo: ExitStack) -> None:
+    try:
+        held = _hold(change, export, old, hold, undo)
+    except LungateError as error:
+        if error.kind in ("conflict", "exists"):
+            raise
+        if compare:
+            raise LungateError(error.kind, f"{error}. If that volume is gone for good, add "
+                               "--no-compare") from None
+        _require_all_reached(change, export, old, f"it cannot be retired: {error}")
+        return
+    # Another list of servers, say, names the same volume.
+    if _is_held(change, export, new, hold):
+        return
+    try:
+        if held:
+            change.progress(f"Retiring {held.volume}")
+            change.volume(export, "retire", held.volume, anywhere=True, options=[
+                f"--serial={held.serial}", *(["--confirm"] if change.force else [])])
+        if compare:
+            change.progress(f"Comparing {old.volume} with {new.volume}")
+            change.volume(export, "compare", old.volume, new.volume, anywhere=True,
+                          options=[f"--size={old.size}"])
+    except LungateError as error:
+        message = str(error).replace("add --confirm", "add --force")
+        if error.kind == "mismatch":
+            message += (f". LUN {old.number} keeps its volume; copy it again, or add --no-compare "
+                        "to give hosts the other data")
+        raise LungateError(error.kind, message) from None
+
+
+def _hold(change: Transaction, export: Export, old: Lun, hold: dict[str, int],
+          undo: ExitStack) -> Lun | None:
+    """Returns the LUN with an address that can write, or None if it has no record to retire."""
+    info = volumes.inspect(change, export, old)
+    if volumes.is_read_only(change, export, old):
+        old = replace(old, volume=";".join(
+            part for part in old.volume.split(";") if part != "readonly"))
+        serials = {record["serial"] for record in (info["ownership"], info.get("export")) if record}
+        if old.serial not in serials or volumes.is_read_only(change, export, old):
+            return None
+    record = volumes.Record.of(info, old)
+    record.require_understood(change, old)
+    volumes.require(change, export, old, changes.to_text(record.required | hold),
+                    force=record.stops_all)
+    undo.callback(_put_back, change, export, old, record)
+    # A file without extended attributes forgets it. Its one gateway is at hand.
+    return old if _is_held(change, export, old, hold) else None
+
+
+def _is_held(change: Transaction, export: Export, lun: Lun, hold: dict[str, int]) -> bool:
+    return volumes.Record.of(volumes.inspect(change, export, lun), lun).holds == hold
+
+
+def _require_all_reached(change: Transaction, export: Export, old: Lun, why: str) -> None:
+    """Where the volume cannot stop the gateways, each one has to be told."""
+    if (absent := change.absent(export)) and not change.force:
+        raise LungateError("unreachable", f"{', '.join(absent)} cannot be reached, and may go on "
+                           f"serving {old.volume} ({why}); add --force if it is off, and will "
+                           "catch up before hosts reach it")
+
+
+def _put_back(change: Transaction, export: Export, old: Lun, record: volumes.Record) -> None:
+    try:
+        volumes.require(change, export, old, changes.to_text(record.required), force=True)
+    except LungateError as error:
+        raise LungateError(error.kind, f"the switch failed, and LUN {old.number} is out of "
+                           f"service until 'lungate publish {export.name}': {error}") from None
