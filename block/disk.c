@@ -1,9 +1,5 @@
 /* Decides, from the state of the volume and of its ownership, what each request may do. */
-#include "block/disk.h"
-
-#include "block/ownership/tenure.h"
-#include "block/path.h"
-#include "block/session.h"
+#include "block/disk_state.h"
 
 #include <assert.h>
 #include <string.h>
@@ -16,141 +12,16 @@
 #define STALL_LIMIT (20 * LG_SECOND)
 /* With other gateways to turn to, hosts are told sooner that this one is cut off. */
 #define SHARED_CALL_LIMIT (5 * LG_SECOND)
+/* And a handover waits no longer for operations that it can leave behind. */
+#define YIELD_LIMIT (5 * LG_SECOND)
+/* For give_up_volume(). The first outlasts an engine's own timeout and the next takeover. */
+#define PROBATION (90 * LG_SECOND)
+#define FIRST_ABSENCE (8 * LG_SECOND)
+#define LONGEST_ABSENCE (32 * LG_SECOND)
 /* How long a write that will be refused is kept, while the LUN is being taken over. */
 #define REFUSAL_DELAY LG_SECOND
 /* A run that comes this much too late shows that the process was frozen. */
 #define OVERSLEEP LG_SECOND
-
-struct lg_disk {
-    struct lg_host *host;
-    int64_t birth_time;
-    int64_t arrival_time; /* of what has been submitted since the last run; 0 if nothing has */
-    int64_t next_tick;
-    int64_t wake_time; /* as the last run asked */
-    bool stalled;
-    bool was_ready;
-    bool closing;
-    char *logged_trouble;
-    enum lg_role logged_role;
-
-    GQueue arrivals;
-    GQueue refused;
-    struct lg_request last_flush; /* before a release */
-    bool flushing;
-
-    struct lg_session session;
-    struct lg_tenure tenure;
-    struct lg_path path;
-};
-
-static const struct lg_claim *claim_of(const struct lg_disk *disk)
-{
-    return disk->session.state == LG_SESSION_OPEN ? &disk->session.claim : NULL;
-}
-
-static bool is_shared(const struct lg_disk *disk)
-{
-    return !disk->tenure.anonymous && !disk->tenure.self.pinned;
-}
-
-/* Status */
-
-static enum lg_role role_of(const struct lg_disk *disk)
-{
-    const struct lg_claim *claim = claim_of(disk);
-
-    if (!claim)
-        return LG_ROLE_NONE;
-    if (disk->session.address->readonly)
-        return LG_ROLE_READER;
-    if (!claim->holding)
-        return LG_ROLE_STANDBY;
-    return disk->tenure.state == LG_TENURE_OWNER      ? LG_ROLE_OWNER
-           : disk->tenure.state == LG_TENURE_YIELDING ? LG_ROLE_YIELDING
-                                                      : LG_ROLE_CLAIMING;
-}
-
-static uint16_t optimized_group(const struct lg_disk *disk)
-{
-    const struct lg_claim *claim = claim_of(disk);
-
-    if (!claim || disk->tenure.anonymous)
-        return 0;
-    /* The record can lag behind the owner's own settings. */
-    return claim->holding ? disk->tenure.self.group : claim->record.owner.group;
-}
-
-/* Returns 0 if the volume is fit to serve, even if the disk has been told not to. */
-static int find_fault(const struct lg_disk *disk, const char **trouble)
-{
-    const GError *failure = disk->session.failure;
-    const struct lg_claim *claim = claim_of(disk);
-
-    if (failure) {
-        *trouble = failure->message;
-        return failure->code == ENOTCONN ? -ENOTCONN : -ENODEV;
-    }
-    if (claim && claim->obstacle) {
-        *trouble = claim->obstacle_text;
-        return claim->obstacle;
-    }
-    *trouble = !claim          ? "still connecting"
-               : disk->stalled ? "the engine has stopped answering"
-                               : NULL;
-    return *trouble ? -ENOTCONN : 0;
-}
-
-struct lg_disk_status lg_disk_status(const struct lg_disk *disk)
-{
-    const struct lg_claim *claim = claim_of(disk);
-    struct lg_disk_status status = {
-        .volume_size = claim ? claim->volume_size : 0,
-        .role = role_of(disk),
-        .owner = claim && claim->record.held ? &claim->record.owner : NULL,
-        .generation = claim ? claim->record.generation : 0,
-        .optimized_group = optimized_group(disk),
-        .fenced = claim && disk->session.volume->abilities.fenced,
-        /* Not the owner alone: any round may take the lock, and freeze before we hear of it. */
-        .blocks_takeover = is_shared(disk) && *disk->tenure.self.serial && !disk->session.can_evict,
-    };
-
-    status.result = find_fault(disk, &status.trouble);
-    if (status.result)
-        return status;
-    if (disk->closing)
-        status.trouble = "closing";
-    else if (disk->tenure.drained)
-        status.trouble = "this gateway is drained";
-    else if (disk->tenure.self.pinned && !disk->tenure.number)
-        status.trouble = "waiting for earlier writes to settle";
-    status.result = status.trouble ? -ENOTCONN : 0;
-    return status;
-}
-
-/* Says what changed, once, however many commands and retries meet it. */
-static void log_changes(struct lg_disk *disk, const struct lg_disk_status *status)
-{
-    struct lg_host *host = disk->host;
-    g_autofree char *message = NULL;
-
-    if (disk->closing)
-        return;
-    if (g_strcmp0(status->trouble, disk->logged_trouble) != 0) {
-        if (status->trouble)
-            message = g_strdup_printf("not ready: %s: %s", disk->session.address->location,
-                                      status->trouble);
-        host->log(host, message ? LG_LOG_ERROR : LG_LOG_NOTICE, message ?: "ready");
-        g_free(disk->logged_trouble);
-        disk->logged_trouble = g_strdup(status->trouble);
-    }
-    if (status->role == disk->logged_role || disk->tenure.anonymous)
-        return;
-    if (status->role == LG_ROLE_OWNER)
-        host->log(host, LG_LOG_NOTICE, "this gateway owns the LUN");
-    else if (disk->logged_role == LG_ROLE_YIELDING && status->role == LG_ROLE_STANDBY)
-        host->log(host, LG_LOG_NOTICE, "this gateway has released the LUN");
-    disk->logged_role = status->role;
-}
 
 /* Requests */
 
@@ -160,6 +31,7 @@ void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
     request->link = (GList){.data = request};
     request->arrival_time = disk->arrival_time;
     request->tenure = disk->tenure.number;
+    request->from_memory = false;
     g_queue_init(&request->followers);
     if (lg_kind_writes(request->kind) && disk->session.address->readonly) {
         lg_request_finish(&disk->path.finished, request, -EROFS);
@@ -211,6 +83,7 @@ static void admit_arrivals(struct lg_disk *disk)
             continue;
         g_queue_unlink(&disk->arrivals, link);
         if (request->kind == LG_PROBE) {
+            request->from_memory = disk->tenure.number != 0;
             lg_request_finish(&disk->path.finished, request, 0);
         } else if (writes && !may_write(disk, request)) {
             refuse(disk, request);
@@ -245,12 +118,95 @@ static void count(struct lg_stats *stats, const struct lg_request *request)
     }
 }
 
+/* multipath's usual checker reads the first block. */
+static bool checks_path(const struct lg_request *request)
+{
+    return request->kind == LG_PROBE || (request->kind == LG_READ && request->range.offset == 0);
+}
+
+/* Whether the answer rests on a lease that a pause of this machine could have outlived. */
+static bool needs_proof(const struct lg_disk *disk, const struct lg_request *request)
+{
+    if (!request->from_memory || request->result || !has_successor(disk))
+        return false;
+    return checks_path(request) ||
+           !lg_tenure_trusts_clock(&disk->tenure, &disk->session.claim, disk->path.now);
+}
+
+static void answer(struct lg_disk *disk, struct lg_request *request)
+{
+    if (needs_proof(disk, request)) {
+        lg_proof_hold(&disk->proof, request);
+        return;
+    }
+
+    bool reached_engine = request->result != -EAGAIN && request->result != -EREMOTE &&
+                          request->result != -ENOTCONN && request->result != -ENODEV;
+
+    if (request->kind == LG_FLUSH && request != &disk->last_flush && reached_engine &&
+        lg_loss_report(&disk->path.transfers.loss, disk->path.now))
+        request->result = -EIO;
+    if (request->result == -ENOTCONN && !checks_path(request))
+        lg_steering_note_failure(&disk->steering, &disk->tenure.self, disk->path.now);
+    count(&disk->path.stats, request);
+    if (lg_disk_log_note_answer(&disk->log, request, disk->path.now)) {
+        struct lg_disk_status status = lg_disk_status(disk);
+
+        lg_disk_log_refusals(&disk->log, &status);
+    }
+    request->done(request, request->result);
+}
+
 /* Ownership */
+
+/*
+ * An owner that reaches its records and not all of its data would take the LUN back after each
+ * failure. So from the second one on it stays away, long enough for a standby to step in.
+ */
+static void give_up_volume(struct lg_disk *disk, const char *cause)
+{
+    int64_t now = disk->host->now(disk->host);
+
+    if (!claim_of(disk))
+        return;
+    if (disk->session.claim.holding && has_successor(disk)) {
+        if (now < disk->probation_end)
+            disk->absence = CLAMP(disk->absence * 2, FIRST_ABSENCE, LONGEST_ABSENCE);
+        else
+            disk->absence = 0;
+        disk->probation_end = now + PROBATION;
+        lg_session_stay_closed(&disk->session, now + disk->absence);
+    }
+    lg_session_break(&disk->session, g_error_new_literal(LG_ERROR, ENOTCONN, cause));
+}
 
 static void path_broken(struct lg_path *path)
 {
-    lg_session_break(&lg_container_of(path, struct lg_disk, path)->session,
-                     g_error_new_literal(LG_ERROR, ENOTCONN, "lost the connection or the lock"));
+    give_up_volume(lg_container_of(path, struct lg_disk, path), "lost the connection or the lock");
+}
+
+/* What the last owner left unflushed, or has lost, is now this one's to answer for. */
+static void inherit_writes(struct lg_disk *disk, const struct lg_claim *claim)
+{
+    struct lg_transfers *transfers = &disk->path.transfers;
+
+    disk->held_generation = claim->record.generation;
+    if (claim->record.lost)
+        lg_loss_note(&transfers->loss);
+    if (claim->seized && transfers->write_back &&
+        disk->session.volume->abilities.sync == LG_SYNC_PER_WRITE)
+        transfers->dirty = true;
+}
+
+/* Writing a record can sync the data too, and so use up the store's only report of a loss. */
+static bool round_has_lost_writes(const struct lg_disk *disk)
+{
+    const GError *failure = disk->session.failure;
+
+    if (!failure || !disk->tenure.number || !disk->path.transfers.write_back ||
+        !disk->path.transfers.dirty)
+        return false;
+    return failure->code == EIO || failure->code == ENOSPC || failure->code == EDQUOT;
 }
 
 static void follow_claim(struct lg_disk *disk)
@@ -260,7 +216,18 @@ static void follow_claim(struct lg_disk *disk)
     struct lg_path *path = &disk->path;
     uint64_t number = disk->tenure.number;
 
+    if (claim && claim->holding && claim->record.generation != disk->held_generation)
+        inherit_writes(disk, claim);
+    else if (claim && !claim->holding && claim->record.lost)
+        path->transfers.loss = (struct lg_loss){0}; /* the next owner will report it */
+    else if (round_has_lost_writes(disk))
+        lg_loss_note(&path->transfers.loss);
+    disk->tenure.unfit = claim && (claim->outdated || (disk->io_stalled && has_successor(disk)));
     lg_tenure_update(&disk->tenure, claim, path->now);
+    if (!disk->tenure.number)
+        lg_proof_fail(&disk->proof, &disk->arrivals);
+    else if (!disk->session.job_running)
+        lg_proof_succeed(&disk->proof, &path->finished);
     if (disk->tenure.number != number) {
         lg_path_distrust(path);
         lg_requests_expire(&disk->refused, &path->finished, LG_NEVER, -EAGAIN);
@@ -285,19 +252,33 @@ static bool may_use_engine(const struct lg_disk *disk)
                session->claim.lease_end + (session->volume->abilities.fenced ? LG_LEASE : 0);
 }
 
+/* The volume must be open. */
+static bool can_be_evicted(const struct lg_disk *disk)
+{
+    return disk->session.can_evict && disk->session.volume->abilities.fenced;
+}
+
 static void last_flush_done(struct lg_request *request, int result)
 {
     struct lg_disk *disk = lg_container_of(request, struct lg_disk, last_flush);
 
     disk->flushing = false;
-    if (result && result != -EAGAIN)
+    /* Any other failure has lost the writes, which the record will tell the next owner. */
+    if (result == -ENOTCONN)
         path_broken(&disk->path);
+}
+
+/* Reads cannot harm the next owner, but on an engine that evicts, unlocking would wait for them. */
+static bool can_release_past_reads(const struct lg_disk *disk)
+{
+    return !can_be_evicted(disk) && !lg_path_is_writing(&disk->path) && !disk->path.transfers.dirty;
 }
 
 static bool has_finished_yielding(const struct lg_disk *disk)
 {
-    return disk->tenure.state == LG_TENURE_YIELDING && claim_of(disk) && !disk->flushing &&
-           lg_path_is_empty(&disk->path);
+    if (disk->tenure.state != LG_TENURE_YIELDING || !claim_of(disk) || disk->flushing)
+        return false;
+    return lg_path_is_empty(&disk->path) || (disk->io_stalled && can_release_past_reads(disk));
 }
 
 /* The next owner's flushes could not reach all that this one has left unflushed. */
@@ -320,23 +301,30 @@ static int64_t run_session(struct lg_disk *disk)
     struct lg_tenure *tenure = &disk->tenure;
     int64_t now = disk->path.now;
     bool releasable = has_finished_yielding(disk) && !disk->path.transfers.dirty;
+    bool lost = lg_loss_is_pending(&disk->path.transfers.loss, now);
+    bool loss_is_news = lost && tenure->number && !tenure->anonymous && !session->claim.record.lost;
 
     /* A claim that has not begun is not released: its last owner's writes may be unsettled. */
     if (disk->closing && (tenure->anonymous || !tenure->number) &&
         !(session->job_running && session->state == LG_SESSION_OPEN))
         lg_session_stop(session);
-    if (tenure->urgent || (releasable && !session->job_running))
+    if (tenure->urgent || ((releasable || loss_is_news) && !session->job_running))
         lg_session_hurry(session);
     tenure->urgent = false;
 
     int64_t due = lg_session_due(session, lg_path_engine_is_idle(&disk->path));
 
-    if (due > now)
+    if (due > now && (session->job_running || !lg_proof_is_wanted(&disk->proof)))
         return due;
 
     struct lg_wishes wishes = lg_tenure_wishes(tenure, releasable, now);
 
     wishes.size = disk->path.size;
+    wishes.lost = lost;
+    wishes.prove_only = due > now;
+    wishes.check_owner = disk->check_owner;
+    disk->check_owner = false;
+    lg_proof_begin(&disk->proof);
     lg_session_start_job(session, &wishes, now);
     return LG_NEVER;
 }
@@ -349,18 +337,42 @@ static bool awaits_first_open(const struct lg_disk *disk, const struct lg_disk_s
            !disk->tenure.drained && disk->path.now < disk->birth_time + FIRST_OPEN_GRACE;
 }
 
+/*
+ * An owner whose I/O hangs, though it can still renew, must let another gateway try. If it cannot
+ * release, it gives up the volume and so falls silent, until the engine has given everything back.
+ */
+static void watch_for_stalls(struct lg_disk *disk)
+{
+    struct lg_session *session = &disk->session;
+    int64_t now = disk->path.now;
+    bool open = claim_of(disk) != NULL;
+    bool in_a_hurry = open && disk->tenure.state == LG_TENURE_YIELDING &&
+                      (can_be_evicted(disk) || can_release_past_reads(disk));
+
+    disk->io_stalled =
+        now - (in_a_hurry ? YIELD_LIMIT : STALL_LIMIT) >= lg_path_oldest_start(&disk->path);
+    disk->call_stalled =
+        session->job_running &&
+        now - session->job_start_time >= (is_shared(disk) ? SHARED_CALL_LIMIT : STALL_LIMIT);
+    if (disk->io_stalled && open && session->claim.holding && has_successor(disk) &&
+        !can_release_past_reads(disk))
+        give_up_volume(disk, STALLED);
+}
+
+static void expire_held_requests(struct lg_disk *disk, int64_t time, int result)
+{
+    lg_requests_expire(&disk->arrivals, &disk->path.finished, time, result);
+    lg_proof_expire(&disk->proof, &disk->path.finished, time, result);
+}
+
 static void tick(struct lg_disk *disk)
 {
-    const struct lg_session *session = &disk->session;
     struct lg_path *path = &disk->path;
 
     disk->next_tick = path->now + TICK;
-    disk->stalled =
-        path->now - STALL_LIMIT >= lg_path_oldest_start(path) ||
-        (session->job_running && path->now - session->job_start_time >=
-                                     (is_shared(disk) ? SHARED_CALL_LIMIT : STALL_LIMIT));
+    watch_for_stalls(disk);
     lg_path_expire(path, path->now, -ENOTCONN);
-    lg_requests_expire(&disk->arrivals, &path->finished, path->now, -ENOTCONN);
+    expire_held_requests(disk, path->now, -ENOTCONN);
     lg_requests_expire(&disk->refused, &path->finished, path->now, -EAGAIN);
     lg_cache_share(&path->cache);
 }
@@ -369,23 +381,25 @@ static int64_t advance(struct lg_disk *disk)
 {
     struct lg_path *path = &disk->path;
     struct lg_disk_status status = lg_disk_status(disk);
+    int result = lg_disk_result_for_hosts(disk, &status);
     const char *fault;
     int64_t wake = LG_NEVER;
 
     if (awaits_first_open(disk, &status))
         return wake;
     disk->was_ready |= !status.result;
-    log_changes(disk, &status);
+    if (!disk->closing)
+        lg_disk_log_status(&disk->log, &status, !disk->tenure.anonymous);
     if (status.result) {
-        lg_requests_expire(&disk->arrivals, &path->finished, LG_NEVER, status.result);
-        lg_requests_expire(&disk->refused, &path->finished, LG_NEVER, status.result);
+        expire_held_requests(disk, LG_NEVER, result);
+        lg_requests_expire(&disk->refused, &path->finished, LG_NEVER, result);
     } else {
         admit_arrivals(disk);
     }
     flush_before_release(disk);
-    /* A disk that is only drained finishes what it has admitted. */
-    if (find_fault(disk, &fault))
-        lg_path_expire(path, LG_NEVER, status.result);
+    /* A disk that is only drained or outdated finishes what it has admitted. */
+    if (lg_disk_find_fault(disk, &fault))
+        lg_path_expire(path, LG_NEVER, result);
     else if (may_use_engine(disk))
         wake = lg_path_advance(path, disk->session.volume);
     lg_transfers_flush(&path->transfers);
@@ -408,18 +422,16 @@ int64_t lg_disk_run(struct lg_disk *disk)
     while (wake = advance(disk), path->finished.length) {
         /* What their callbacks submit arrives now. */
         disk->arrival_time = path->now;
-        for (struct lg_request *request; (request = lg_list_pop(&path->finished));) {
-            count(&path->stats, request);
-            request->done(request, request->result);
-        }
+        for (struct lg_request *request; (request = lg_list_pop(&path->finished));)
+            answer(disk, request);
     }
     disk->arrival_time = 0;
 
     int64_t session_wake = run_session(disk);
 
     bool busy = disk->arrivals.length || disk->refused.length || !lg_path_is_empty(path) ||
-                disk->session.job_running || disk->stalled || role_of(disk) == LG_ROLE_CLAIMING ||
-                path->now < disk->tenure.not_before;
+                disk->session.job_running || disk->io_stalled || disk->call_stalled ||
+                lg_disk_role(disk) == LG_ROLE_CLAIMING || path->now < disk->tenure.not_before;
 
     disk->wake_time = MIN(MIN(wake, session_wake), busy ? disk->next_tick : LG_NEVER);
     return disk->wake_time;
@@ -431,7 +443,8 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
 {
     struct lg_disk *disk = g_new0(struct lg_disk, 1);
 
-    disk->host = disk->session.host = disk->tenure.host = host;
+    disk->host = disk->session.host = disk->tenure.host = disk->log.host = host;
+    disk->log.location = config->address->location;
     disk->birth_time = host->now(host);
     disk->session.address = config->address;
     disk->session.engine = config->engine;
@@ -466,6 +479,11 @@ void lg_disk_grow(struct lg_disk *disk, uint64_t size)
 {
     disk->tenure.urgent |= size > disk->path.size;
     disk->path.size = MAX(disk->path.size, size);
+}
+
+void lg_disk_check_owner(struct lg_disk *disk)
+{
+    disk->check_owner = true;
 }
 
 void lg_disk_set_gateway(struct lg_disk *disk, const struct lg_gateway *gateway)
@@ -510,6 +528,6 @@ void lg_disk_free(struct lg_disk *disk)
     assert(lg_disk_is_closed(disk) && !disk->arrivals.length && !disk->path.finished.length);
     lg_path_clear(&disk->path);
     g_clear_error(&disk->session.failure);
-    g_free(disk->logged_trouble);
+    lg_disk_log_clear(&disk->log);
     g_free(disk);
 }

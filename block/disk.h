@@ -69,6 +69,9 @@ const struct lg_abilities *lg_disk_abilities(const struct lg_disk *disk);
 uint64_t lg_disk_size(const struct lg_disk *disk);
 void lg_disk_grow(struct lg_disk *disk, uint64_t size);
 
+/* A host has asked for the optimized group. A standby then finds out whether the owner lives. */
+void lg_disk_check_owner(struct lg_disk *disk);
+
 void lg_disk_set_gateway(struct lg_disk *disk, const struct lg_gateway *gateway);
 /* A drained disk gives the LUN up, takes nothing, and is not ready, so that hosts go elsewhere. */
 void lg_disk_set_drained(struct lg_disk *disk, bool drained);

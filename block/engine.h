@@ -168,7 +168,7 @@ struct lg_engine {
      * the lock, and keeps writers out if it can.
      */
     int (*lock)(struct lg_volume *volume, GError **error);
-    /* No operation is outstanding. Harmless without the lock. */
+    /* Only reads may be outstanding, and none where `evict` fences. Harmless without the lock. */
     int (*unlock)(struct lg_volume *volume, GError **error);
     /* Removes someone else's lock. NULL where a lock ends with its holder's connection. */
     int (*evict)(struct lg_volume *volume, GError **error);
@@ -176,7 +176,8 @@ struct lg_engine {
     /*
      * Records: texts of up to LG_RECORD_MAX bytes, kept with the volume but outside its data, and
      * replaced whole. They need no lock and are never cached. One that was never set is "".
-     * Where the volume is fenced, so is a holder's writing of them.
+     * Where the volume is fenced, so is a holder's writing of them. Writing one may sync the data
+     * too, and then fails as a flush would.
      */
     int (*get_record)(struct lg_volume *volume, const char *name, char **text, GError **error);
     int (*set_record)(struct lg_volume *volume, const char *name, const char *text, GError **error);

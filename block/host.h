@@ -1,5 +1,5 @@
 /*
- * All that the block layer needs from its surroundings: a clock, threads and a log.
+ * All that the block layer needs from its surroundings: a clock, threads, a log and settings.
  * loop.h is the real one; tests supply their own and so control time and every race.
  */
 #pragma once
@@ -29,6 +29,11 @@ struct lg_host {
     void (*post)(struct lg_host *host, struct lg_task *task);
     /* Runs the task later on a thread where it may block. The disk's thread. */
     void (*offload)(struct lg_host *host, struct lg_task *task);
+    /*
+     * The changes to its export that this gateway has applied, as an export record lists them, for
+     * g_free(). NULL if they cannot be read just now. Only for a LUN; in an offloaded task.
+     */
+    char *(*read_changes)(struct lg_host *host);
     /* The disk's thread. */
     void (*log)(struct lg_host *host, enum lg_log_level level, const char *message);
 };

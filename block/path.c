@@ -9,6 +9,7 @@ static void finish_from_cache(struct lg_path *path, struct lg_request *request)
 {
     lg_cache_read(&path->cache, request->range, request->data);
     path->stats.cache_hits++;
+    request->from_memory = true;
     lg_request_finish(&path->finished, request, 0);
 }
 
@@ -121,6 +122,7 @@ static bool follow_write(struct lg_request *read, struct lg_request *write)
         return false;
     lg_vector_copy(read->data, write->data, read->range.offset - write->range.offset,
                    read->range.length);
+    read->from_memory = true;
     g_queue_push_tail_link(&write->followers, &read->link);
     return true;
 }
@@ -233,6 +235,13 @@ bool lg_path_engine_is_idle(const struct lg_path *path)
     return path->queue.started_count == 0;
 }
 
+bool lg_path_is_writing(const struct lg_path *path)
+{
+    const struct lg_transfers *transfers = &path->transfers;
+
+    return transfers->writer_count || transfers->syncing || transfers->unflushed.length;
+}
+
 bool lg_path_is_empty(const struct lg_path *path)
 {
     return lg_path_engine_is_idle(path) && !path->queue.batches.length && !path->waiting.length;
@@ -240,7 +249,7 @@ bool lg_path_is_empty(const struct lg_path *path)
 
 int64_t lg_path_oldest_start(const struct lg_path *path)
 {
-    int64_t oldest = LG_NEVER;
+    int64_t oldest = lg_readahead_oldest_start(&path->readahead);
 
     for (GList *link = path->queue.batches.head; link; link = link->next) {
         const struct lg_batch *batch = link->data;

@@ -51,6 +51,8 @@ void lg_path_expire(struct lg_path *path, int64_t time, int result);
 bool lg_path_engine_is_idle(const struct lg_path *path);
 /* And no request is on its way there. */
 bool lg_path_is_empty(const struct lg_path *path);
-/* When the engine was given the oldest batch that it still holds; LG_NEVER if there is none. */
+/* Whether it holds any that is more than a read. */
+bool lg_path_is_writing(const struct lg_path *path);
+/* When the engine was given the oldest operation that it still holds; LG_NEVER if there is none. */
 int64_t lg_path_oldest_start(const struct lg_path *path);
 struct lg_stats lg_path_stats(const struct lg_path *path);

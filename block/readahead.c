@@ -7,6 +7,7 @@ struct fetch {
     struct lg_readahead *readahead;
     struct lg_op op;
     GList link;
+    int64_t start_time;
     bool spoiled[LG_MAX_PREDICTION / SECTOR];
 };
 
@@ -39,6 +40,13 @@ bool lg_readahead_is_fetching(const struct lg_readahead *readahead, struct lg_ra
     return false;
 }
 
+int64_t lg_readahead_oldest_start(const struct lg_readahead *readahead)
+{
+    const GList *oldest = readahead->fetches.head;
+
+    return oldest ? ((const struct fetch *)oldest->data)->start_time : LG_NEVER;
+}
+
 /* A failure is nobody's concern: whoever wants the data will read it again, and hear of it. */
 static void fetched(struct lg_task *task)
 {
@@ -63,7 +71,7 @@ static void fetched(struct lg_task *task)
 }
 
 static void start_fetch(struct lg_readahead *readahead, struct lg_volume *volume,
-                        struct lg_range range)
+                        struct lg_range range, int64_t now)
 {
     struct fetch *fetch = lg_alloc(sizeof(*fetch));
 
@@ -75,6 +83,7 @@ static void start_fetch(struct lg_readahead *readahead, struct lg_volume *volume
                .host = readahead->host,
                .completion.run = fetched},
         .link.data = fetch,
+        .start_time = now,
     };
     for (GList *link = readahead->queue->batches.head; link; link = link->next) {
         const struct lg_batch *batch = link->data;
@@ -126,5 +135,5 @@ void lg_readahead_follow(struct lg_readahead *readahead, struct lg_volume *volum
     range = still_needed(readahead, range);
     range.length = MIN(range.length, volume->abilities.max_transfer);
     if (range.length)
-        start_fetch(readahead, volume, range);
+        start_fetch(readahead, volume, range, now);
 }

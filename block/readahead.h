@@ -28,5 +28,8 @@ void lg_readahead_follow(struct lg_readahead *readahead, struct lg_volume *volum
 /* Whether a read that is under way will bring some of the range. */
 bool lg_readahead_is_fetching(const struct lg_readahead *readahead, struct lg_range range);
 
+/* When the oldest read that is under way began; LG_NEVER if there is none. */
+int64_t lg_readahead_oldest_start(const struct lg_readahead *readahead);
+
 /* The range is about to change, or what is under way can no longer be trusted for it. */
 void lg_readahead_spoil(struct lg_readahead *readahead, struct lg_range range);

@@ -84,7 +84,11 @@ int64_t lg_session_due(const struct lg_session *session, bool idle)
         return LG_NEVER;
     if (session->state == LG_SESSION_DRAINING)
         return idle ? 0 : LG_NEVER;
-    return session->stopping ? LG_NEVER : session->next_job_time;
+    if (session->stopping)
+        return LG_NEVER;
+    if (session->state == LG_SESSION_CLOSED)
+        return MAX(session->next_job_time, session->closed_until);
+    return session->next_job_time;
 }
 
 void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wishes, int64_t now)
@@ -100,7 +104,8 @@ void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wi
     }
     session->job_running = true;
     session->job_start_time = now;
-    session->next_job_time = LG_NEVER;
+    if (!wishes->prove_only)
+        session->next_job_time = LG_NEVER;
     session->job.wishes = *wishes;
     session->host->offload(session->host, &session->job.task);
 }
@@ -119,6 +124,11 @@ void lg_session_break(struct lg_session *session, GError *error)
     session->state = LG_SESSION_DRAINING;
     session->failure = error;
     session->failure_count++;
+}
+
+void lg_session_stay_closed(struct lg_session *session, int64_t until)
+{
+    session->closed_until = until;
 }
 
 void lg_session_stop(struct lg_session *session)

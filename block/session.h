@@ -28,6 +28,7 @@ struct lg_session {
     bool stopping;
     bool can_evict; /* the engine can; false until a volume has been opened */
     int64_t next_job_time;
+    int64_t closed_until; /* it is not opened again before this */
 
     /* While `job_running`, the job's thread has `job`, and `engine` too. */
     bool job_running;
@@ -49,5 +50,7 @@ void lg_session_hurry(struct lg_session *session);
 
 /* Gives up an open volume without a clean release, and takes the error. */
 void lg_session_break(struct lg_session *session, GError *error);
+/* Once it has closed, it is not opened again before this time. */
+void lg_session_stay_closed(struct lg_session *session, int64_t until);
 /* Closes for good. Keep starting its jobs until the state is LG_SESSION_CLOSED. */
 void lg_session_stop(struct lg_session *session);

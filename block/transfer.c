@@ -97,12 +97,7 @@ static void judge(struct lg_batch *batch)
 {
     struct lg_transfers *transfers = batch->transfers;
 
-    if (batch->kind == LG_FLUSH) {
-        bool lost = transfers->dirty_lost;
-
-        transfers->dirty_lost = false;
-        end(batch, lost ? -EIO : 0);
-    } else if (batch->sync_failures == transfers->sync_failures) {
+    if (batch->kind == LG_FLUSH || batch->sync_failures == transfers->sync_failures) {
         end(batch, 0);
     } else {
         batch->sync_failures = transfers->sync_failures;
@@ -125,7 +120,7 @@ static void sync_ended(struct lg_transfers *transfers, unsigned bit, int result)
     /* A lost connection loses nothing: the next flush still finds the data on the servers. */
     if (result && result != -ENOTCONN && transfers->write_back &&
         (transfers->dirty || transfers->synced.length))
-        transfers->dirty_lost = true;
+        lg_loss_note(&transfers->loss);
     for (GList *link = transfers->synced.head, *next; link; link = next) {
         struct lg_batch *batch = link->data;
 
@@ -301,13 +296,25 @@ static void flush_completed(struct lg_task *task)
             await_rivals(batch);
     }
     sync_ended(transfers, FLUSH_BIT, result);
-    if (!result)
+    /* What a failed flush has lost, no later one brings back. */
+    if (result != -ENOTCONN)
         transfers->dirty = transfers->dirtied_since_flush;
+}
+
+/* A flush that nobody awaits could hang in turn, and keep a sick gateway on its lock. */
+static void drop_unawaited(struct lg_transfers *transfers)
+{
+    for (struct lg_batch *batch;
+         (batch = g_queue_peek_head(&transfers->unflushed)) && g_queue_is_empty(&batch->members);)
+        end(lg_list_pop(&transfers->unflushed), -ECANCELED);
 }
 
 void lg_transfers_flush(struct lg_transfers *transfers)
 {
-    if (g_queue_is_empty(&transfers->unflushed) || transfers->syncing & FLUSH_BIT)
+    if (transfers->syncing & FLUSH_BIT)
+        return;
+    drop_unawaited(transfers);
+    if (g_queue_is_empty(&transfers->unflushed))
         return;
     transfers->syncing |= FLUSH_BIT;
     transfers->dirtied_since_flush = false;

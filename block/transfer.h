@@ -8,6 +8,7 @@
 #pragma once
 
 #include "block/lender.h"
+#include "block/loss.h"
 #include "block/queue.h"
 
 struct lg_transfers {
@@ -19,8 +20,8 @@ struct lg_transfers {
 
     bool write_back; /* only forced writes, and flushes, make writes durable */
 
-    bool dirty;      /* a write has been acknowledged that no flush has covered */
-    bool dirty_lost; /* a sync failed while there was one, which the next flush must report */
+    bool dirty;          /* a write has been acknowledged that no flush has covered */
+    struct lg_loss loss; /* a sync failed while there was one; the disk tells the hosts */
     bool dirtied_since_flush;
     unsigned writer_count;
     GQueue unflushed; /* written, and waiting for the next flush to begin */

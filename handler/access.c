@@ -156,6 +156,8 @@ static void digest_rules(GPtrArray *rules, uint8_t *digest, gsize size)
 
 static struct scsi_access read_access(const char *folder, bool first_writer_is_enough)
 {
+    take_read_error();
+
     g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *holder = read_attribute(folder, "pr/res_holder");
     struct survey survey = {.first_writer_is_enough = first_writer_is_enough, .rules = rules};
@@ -165,6 +167,10 @@ static struct scsi_access read_access(const char *folder, bool first_writer_is_e
     /* An export that was taken out of every group is counted here, and could allow anything. */
     bool saw_all =
         read_number(folder, "statistics/scsi_dev/ports", survey.exports) == survey.exports;
+
+    if (take_read_error())
+        return (struct scsi_access){.writers = SCSI_SOME_HOSTS, .reserved = true};
+
     struct scsi_access access = {
         .writers = !saw_all             ? SCSI_SOME_HOSTS
                    : !survey.has_reader ? SCSI_EVERY_HOST

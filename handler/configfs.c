@@ -19,28 +19,30 @@ char *configfs_folder(struct tcmu_device *device)
     return g_strdup_printf(TARGET "/core/user_%s/%s", parts[1], parts[2]);
 }
 
-static uint64_t host_bit(const char *initiator)
+static void add_host(struct lg_gateway *gateway, const char *initiator)
 {
     g_autofree char *name = g_ascii_strdown(initiator, -1);
 
-    return (uint64_t)1 << (g_str_hash(name) * 0x9e3779b1U >> 26);
+    gateway->hosts |= (uint64_t)1 << (g_str_hash(name) * 0x9e3779b1U >> 26);
+    gateway->host_count++;
 }
 
-static uint64_t logged_in_hosts(const char *portal_group)
+static void add_logged_in_hosts(struct lg_gateway *gateway, const char *portal_group)
 {
     g_autoptr(GPtrArray) acls = list_folder(portal_group, "acls");
     g_auto(GStrv) guests = read_lines(portal_group, "dynamic_sessions");
-    uint64_t hosts = 0;
 
     for (unsigned i = 0; i < acls->len; i++) {
         g_autofree char *info = read_attribute(acls->pdata[i], "info");
 
         if (info && strstr(info, "TARG_SESS_STATE_LOGGED_IN"))
-            hosts |= host_bit(strrchr(acls->pdata[i], '/') + 1);
+            add_host(gateway, strrchr(acls->pdata[i], '/') + 1);
     }
-    for (char **guest = guests; *guest; guest++)
-        hosts |= **guest ? host_bit(*guest) : 0;
-    return hosts;
+    /* A host with two sessions is listed twice. */
+    for (char **guest = guests; *guest; guest++) {
+        if (**guest && !g_strv_contains((const char *const *)guest + 1, *guest))
+            add_host(gateway, *guest);
+    }
 }
 
 /* Every gateway has every gateway's group, and only its own has a portal group that is enabled. */
@@ -49,13 +51,14 @@ static void read_group(const char *folder, bool with_hosts, struct settings *set
     struct scsi_identity *identity = &settings->identity;
     struct scsi_port_group group = {.id = read_number(folder, "tg_pt_gp_id", 0)};
 
-    /* Group 0 is the kernel's default, which stands for having none. */
-    if (!group.id || identity->group_count == SCSI_MAX_PORT_GROUPS)
+    if (group.id && identity->group_count == SCSI_MAX_PORT_GROUPS)
         return;
 
     g_auto(GStrv) members = read_lines(folder, "members");
 
-    settings->gateway.group = settings->gateway.group ?: LG_NO_OPEN_GROUP;
+    /* Group 0 is the kernel's default, which stands for having none. */
+    if (group.id && !settings->gateway.group)
+        settings->gateway.group = LG_NO_OPEN_GROUP;
     for (char **member = members; *member; member++) {
         uint16_t tag;
         g_autofree char *portal_group = portal_group_of(*member, &tag);
@@ -64,15 +67,19 @@ static void read_group(const char *folder, bool with_hosts, struct settings *set
             continue;
         /* The kernel's port numbers differ between gateways, and the tags do not. */
         group.port = group.port ?: MAX(tag, 1);
-        if (read_number(portal_group, "enable", 1)) {
+        /* Some fabrics lack this attribute, and so does a portal group that has just gone. */
+        if (!read_number(portal_group, "enable", 1) || !exists(portal_group))
+            continue;
+        if (with_hosts)
+            add_logged_in_hosts(&settings->gateway, portal_group);
+        if (group.id) {
             identity->local = group;
             g_strlcpy(settings->group_name, strrchr(folder, '/') + 1, sizeof(settings->group_name));
             settings->gateway.group = group.id;
             settings->gateway.preferred = read_number(folder, "preferred", 0);
-            settings->gateway.hosts |= with_hosts ? logged_in_hosts(portal_group) : 0;
         }
     }
-    if (group.port)
+    if (group.id && group.port)
         identity->groups[identity->group_count++] = group;
 }
 
@@ -83,6 +90,8 @@ static int compare_groups(const void *a, const void *b)
 
 bool configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings)
 {
+    take_read_error();
+
     struct lg_gateway *gateway = &settings->gateway;
     struct scsi_identity *identity = &settings->identity;
     g_autoptr(GPtrArray) groups = list_folder(folder, "alua");
@@ -93,6 +102,10 @@ bool configfs_read_settings(const char *folder, bool with_hosts, struct settings
     for (unsigned i = 0; i < groups->len; i++)
         read_group(groups->pdata[i], with_hosts, settings);
     qsort(identity->groups, identity->group_count, sizeof(identity->groups[0]), compare_groups);
+    for (unsigned i = 0; i < identity->group_count && gateway->peer_count < LG_MAX_PEERS; i++) {
+        if (identity->groups[i].id != identity->local.id)
+            gateway->peers[gateway->peer_count++] = identity->groups[i].id;
+    }
 
     gethostname(host, sizeof(host) - 1);
     g_strlcpy(gateway->machine, machine && *machine ? machine : host, sizeof(gateway->machine));
@@ -100,7 +113,7 @@ bool configfs_read_settings(const char *folder, bool with_hosts, struct settings
     gateway->pinned = read_number(folder, "attrib/emulate_pr", 1) != 0;
     gateway->sole = identity->group_count == 1;
     identity->reservations = gateway->pinned && read_number(folder, "attrib/pgr_support", 1);
-    settings->drained = identity->group_count > 1 && access(DRAIN_FILE, F_OK) == 0;
+    settings->drained = identity->group_count > 1 && exists(DRAIN_FILE);
     settings->kernel_timeout = read_number(folder, "attrib/cmd_time_out", 30) * LG_SECOND;
 
     /* Last, so that it also shows that the backstore was there for all the rest. */
@@ -109,7 +122,20 @@ bool configfs_read_settings(const char *folder, bool with_hosts, struct settings
 
     g_strlcpy(gateway->serial, label_end ? label_end + 2 : "", sizeof(gateway->serial));
     g_strlcpy(identity->serial, gateway->serial, sizeof(identity->serial));
-    return line != NULL;
+    return line && !take_read_error();
+}
+
+char *configfs_read_changes(const char *folder)
+{
+    static const char label[] = "lungate-changes ";
+
+    take_read_error();
+
+    g_autofree char *alias = read_attribute(folder, "alias");
+
+    if (take_read_error())
+        return NULL;
+    return g_strdup(alias && g_str_has_prefix(alias, label) ? alias + strlen(label) : "");
 }
 
 int configfs_announce_state(const char *folder, const char *group_name, bool optimized)

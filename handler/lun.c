@@ -98,6 +98,11 @@ static void log_for_disk(struct lg_host *host, enum lg_log_level level, const ch
     }
 }
 
+static char *read_changes(struct lg_host *host)
+{
+    return configfs_read_changes(lg_container_of(host, struct lun, loop.host)->folder);
+}
+
 static void answer(struct scsi_unit *unit, struct scsi_command *command)
 {
     ring_answer(&lg_container_of(unit, struct lun, unit)->ring, command);
@@ -120,6 +125,7 @@ static void refresh_identity(struct scsi_unit *unit)
     if (!configfs_read_settings(lun->folder, false, &settings))
         return;
     settings.gateway.hosts = lun->settings.gateway.hosts;
+    settings.gateway.host_count = lun->settings.gateway.host_count;
     apply_settings(lun, &settings);
 }
 
@@ -128,9 +134,13 @@ static void settings_were_read(struct lg_task *task)
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
     int64_t now = lg_now();
 
-    lun->unit.write_protected = lun->reading.write_protected;
-    if (lun->reading.found)
+    if (lun->reading.found) {
+        lun->unit.write_protected = lun->reading.write_protected;
         apply_settings(lun, &lun->reading.settings);
+    } else if (lun->reading.news.optimized) {
+        /* It was not announced, so it is still news at the next reading. */
+        lun->announced = (struct alua_view){0};
+    }
     lun->next_settings_time =
         now + CLAMP((now - lun->open_time) / 4, FIRST_SETTINGS_INTERVAL, SETTINGS_INTERVAL);
 }
@@ -340,6 +350,7 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
     lun->orders_task.run = follow_orders;
     lun->report.result = -ENOTCONN;
     lun->loop.host.log = log_for_disk;
+    lun->loop.host.read_changes = read_changes;
     lun->unit = (struct scsi_unit){
         .host = &lun->loop.host,
         .disk = lg_disk_new(&lun->loop.host, &(struct lg_disk_config){.address = lun->address,

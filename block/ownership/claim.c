@@ -67,6 +67,40 @@ static int check_size(struct round *round)
     return result;
 }
 
+/* The volume, unlike the other gateways, is within reach of every gateway that could serve it. */
+static int check_export(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+    struct lg_export_record export;
+
+    if (round->start < claim->next_export_check)
+        return 0;
+
+    int result = lg_read_export(round->volume, &export, round->error);
+
+    if (result)
+        return result;
+    claim->next_export_check = round->start + IDLE_INTERVAL;
+    if (strcmp(export.serial, round->wishes->self.serial) != 0)
+        export = (struct lg_export_record){0};
+    if (export.retired) {
+        claim->outdated = "the LUN has moved to another volume; run 'lungate apply'";
+    } else if (!*export.changes || strcmp(export.changes, claim->met_changes) == 0) {
+        claim->outdated = NULL;
+    } else {
+        /* Read after the record, since a gateway is changed first and the record then. */
+        g_autofree char *own = round->host->read_changes(round->host);
+
+        if (own && lg_changes_include(own, export.changes)) {
+            g_strlcpy(claim->met_changes, export.changes, sizeof(claim->met_changes));
+            claim->outdated = NULL;
+        } else if (own || !claim->holding) {
+            claim->outdated = "this gateway's copy of the export is outdated; run 'lungate apply'";
+        }
+    }
+    return 0;
+}
+
 static int read_record(struct round *round)
 {
     struct lg_claim *claim = round->claim;
@@ -85,6 +119,8 @@ static int read_record(struct round *round)
             claim->asking_since && record.generation == claim->record.generation;
         claim->record = record;
         claim->record_time = now(round);
+        claim->checking_since = 0;
+        claim->owner_silent = false;
     }
     return 0;
 }
@@ -108,8 +144,14 @@ static bool on_this_machine(const struct round *round)
 /* Written by this gateway, though perhaps by a process or a connection that is gone. */
 static bool is_ours(const struct round *round)
 {
-    return on_this_machine(round) &&
-           strcmp(round->claim->record.owner.name, round->wishes->self.name) == 0;
+    const struct lg_gateway *owner = &round->claim->record.owner, *self = &round->wishes->self;
+    bool same_backstore = g_strcmp0(strchr(owner->name, '/'), strchr(self->name, '/')) == 0;
+
+    if (!on_this_machine(round))
+        return false;
+    /* A host name can change. Machines cloned with one id still differ in their groups. */
+    return strcmp(owner->name, self->name) == 0 ||
+           (same_backstore && owner->group == self->group && self->group != LG_NO_OPEN_GROUP);
 }
 
 static bool is_fenced(const struct round *round)
@@ -124,6 +166,7 @@ static int release(struct round *round)
     struct lg_owner_record record = round->claim->record;
 
     record.held = false;
+    record.lost = round->wishes->lost;
     round->claim->holding = false;
     round->claim->plea = LG_PLEA_NONE;
     return write_record(round, &record) ?: round->engine->unlock(round->volume, round->error);
@@ -140,6 +183,7 @@ static int answer_requests(struct round *round)
         return result;
     record.owner = round->wishes->self;
     record.summoning = round->wishes->summoning;
+    record.lost = round->wishes->lost;
     record.size = MAX(record.size, round->wishes->size);
     if (request.generation == record.generation && request.nonce != record.heard) {
         record.heard = request.nonce;
@@ -153,25 +197,39 @@ static int answer_requests(struct round *round)
     return lg_owner_records_equal(&record, &claim->record) ? 0 : write_record(round, &record);
 }
 
-static int prove_holding(struct round *round, uint64_t generation)
+static int fail_lost_lun(struct round *round)
 {
-    const struct lg_claim *claim = round->claim;
-    int result = round->engine->lock(round->volume, round->error) ?: read_record(round);
+    g_clear_error(round->error);
+    return lg_fail(round->error, ENOTCONN, "lost the LUN to another gateway");
+}
 
+/* A new owner puts its name in the record before it serves. `ours` is what we last put there. */
+static int require_record(struct round *round, struct lg_owner_record ours)
+{
+    const struct lg_owner_record *record = &round->claim->record;
+    int result = read_record(round);
+
+    if (result || (record->held && record->generation == ours.generation &&
+                   strcmp(record->owner.machine, ours.owner.machine) == 0 &&
+                   strcmp(record->owner.name, ours.owner.name) == 0))
+        return result;
+    return fail_lost_lun(round);
+}
+
+static int prove_holding(struct round *round, const struct lg_owner_record *ours)
+{
+    int result = round->engine->lock(round->volume, round->error);
+
+    if (result == -EBUSY)
+        return fail_lost_lun(round);
     /* The lock alone proves too little: it may have been lost, and be free again. */
-    if (result == -EBUSY ||
-        (!result &&
-         !(claim->record.held && claim->record.generation == generation && is_ours(round)))) {
-        g_clear_error(round->error);
-        return lg_fail(round->error, ENOTCONN, "lost the LUN to another gateway");
-    }
-    return result;
+    return result ?: require_record(round, *ours);
 }
 
 static int renew(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    int result = prove_holding(round, claim->record.generation);
+    int result = prove_holding(round, &claim->record);
 
     if (result)
         return result;
@@ -180,7 +238,7 @@ static int renew(struct round *round)
         return release(round);
     if (!round->wishes->self.pinned)
         claim->next_round = round->start + REQUEST_INTERVAL;
-    return check_size(round) ?: answer_requests(round);
+    return check_size(round) ?: check_export(round) ?: answer_requests(round);
 }
 
 /* The standby's round */
@@ -216,35 +274,44 @@ static int become_holder(struct round *round)
 {
     struct lg_claim *claim = round->claim;
     const struct lg_wishes *wishes = round->wishes;
-    /* It may have changed hands since we looked. */
-    int result = read_record(round);
+
+    /* It may have changed hands since we looked, or have been retired. */
+    claim->next_export_check = 0;
+
+    int result = read_record(round) ?: check_export(round);
 
     if (result)
         return result;
-    if (is_forbidden(round) || (claim->record.held && !may_seize(round)))
+    if (claim->outdated || is_forbidden(round) || (claim->record.held && !may_seize(round)))
         return round->engine->unlock(round->volume, round->error);
 
     int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
     bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
+    bool may_be_paused = claim->record.held && !is_ours(round) && !is_confirmed(round);
+    uint64_t hosts = claim->record.owner.hosts;
     struct lg_owner_record record = {
         .generation = claim->record.generation + 1,
         .held = true,
         .fenced = round->volume->abilities.fenced,
         .summoning = lg_plea_leaves_hosts(wishes->plea),
+        .lost = wishes->lost || (same_lun && claim->record.lost),
         .owner = wishes->self,
         .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
     };
 
+    claim->seized = claim->record.held;
     claim->inherited = claim->record.held || (claim->record.generation && !is_ours(round));
+    claim->lone_host = may_be_paused && __builtin_popcountll(hosts) == 1 ? hosts : 0;
     /* Nothing can stand in for a record that is damaged, and so names nobody. */
     if (!record.fenced && (!claim->record.held || *claim->record.owner.name))
-        result = lg_write_intent(round->volume, &record, round->error)
-                     ?: prove_holding(round, record.generation);
+        result =
+            lg_write_intent(round->volume, &record, round->error) ?: prove_holding(round, &record);
     result = result ?: write_record(round, &record);
     claim->holding = result == 0;
     claim->lease_end = round->start + LG_LEASE;
     claim->start_time = now(round) + wait;
-    claim->asking_since = 0;
+    claim->asking_since = claim->checking_since = 0;
+    claim->owner_silent = false;
     return result;
 }
 
@@ -308,7 +375,8 @@ static int ask(struct round *round)
     struct lg_claim *claim = round->claim;
     const struct lg_wishes *wishes = round->wishes;
 
-    claim->asking_since = claim->asking_since ?: round->start;
+    if (!claim->asking_since)
+        claim->asking_since = claim->checking_since ?: round->start;
 
     int64_t silence = round->start - MAX(claim->asking_since, claim->record_time);
     int result = 0;
@@ -327,6 +395,17 @@ static int ask(struct round *round)
     /* A live holder of our own name is a second daemon, and only an operator may choose. */
     return send_request(round, is_ours(round) && wishes->plea != LG_PLEA_OPERATOR ? LG_PLEA_NONE
                                                                                   : wishes->plea);
+}
+
+/* A live owner notes any request in its record, and that change ends the check. */
+static int check_owner(struct round *round)
+{
+    struct lg_claim *claim = round->claim;
+
+    if (!claim->checking_since)
+        claim->checking_since = round->start;
+    claim->owner_silent = round->start - claim->checking_since >= SILENCE_LIMIT;
+    return send_request(round, LG_PLEA_NONE);
 }
 
 static bool should_ask(const struct round *round, bool was_obstructed)
@@ -353,10 +432,10 @@ static int stand_by(struct round *round)
     const struct lg_wishes *wishes = round->wishes;
     bool was_obstructed = claim->obstacle && claim->asking_since;
     uint64_t known_generation = claim->record.generation;
-    int result = read_record(round);
+    int result = read_record(round) ?: check_export(round);
 
     claim->obstacle = 0;
-    if (result || is_forbidden(round))
+    if (result || claim->outdated || is_forbidden(round))
         return result;
     result = check_size(round);
     if (result)
@@ -377,6 +456,8 @@ static int stand_by(struct round *round)
         return ask(round);
     claim->asking_since = 0;
     claim->owner_answered = false;
+    if (claim->record.held && (wishes->check_owner || claim->checking_since))
+        return check_owner(round);
     if (claim->record.held && wishes->size > claim->record.size)
         return send_request(round, LG_PLEA_NONE);
     return 0;
@@ -396,6 +477,8 @@ int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struc
 {
     struct round round = {claim, wishes, volume, volume->engine, host, host->now(host), error};
 
+    if (wishes->prove_only)
+        return require_record(&round, claim->record);
     claim->next_round = round.start + IDLE_INTERVAL;
     if (wishes->anonymous)
         return hold_lock_only(&round);

@@ -21,23 +21,33 @@ struct lg_wishes {
     bool confirmed;    /* an operator vouches that the recorded owner can write no more */
     uint64_t confirmed_generation; /* the record that the operator meant */
     bool summoning;                /* for the owner's record */
-    bool release;                  /* the engine has none of our I/O: let go */
+    bool lost;                     /* the same */
+    bool release;                  /* the engine has none of our writes: let go */
+    bool check_owner;              /* find out whether the owner lives */
+    bool prove_only;               /* see whether the LUN is still ours, and do nothing else */
 };
 
 struct lg_claim {
     /* While holding: the lock and the record are ours. */
     bool holding;
+    bool seized;       /* the last owner did not release */
+    bool inherited;    /* another gateway may have served since this one last did */
+    enum lg_plea plea; /* of a gateway that is asking us for the LUN */
+    int64_t plea_time;
     int64_t lease_end;
     int64_t start_time; /* before this, the last owner may still be serving or writing */
-    bool inherited;     /* another gateway may have served since this one last did */
-    enum lg_plea plea;  /* of a gateway that is asking us for the LUN */
-    int64_t plea_time;
+    uint64_t lone_host; /* the bit of a silent last owner's only host; otherwise 0 */
 
     struct lg_owner_record record;
     int64_t record_time; /* when it was last seen to change */
     uint64_t volume_size;
     int64_t volume_size_time;
     int64_t next_round;
+
+    /* What the export record says of this gateway. NULL if it may serve. */
+    const char *outdated;
+    int64_t next_export_check;
+    char met_changes[LG_CHANGES_SIZE]; /* the last requirement that it was seen to meet */
 
     /* Why the LUN cannot be served here: -ENOTCONN if that may pass, -ENODEV if not, or 0. */
     int obstacle;
@@ -47,6 +57,10 @@ struct lg_claim {
     int64_t asking_since; /* 0 if we are not */
     int64_t ask_time;
     bool owner_answered;
+    /* While finding out whether the owner lives, without asking for the LUN. */
+    int64_t checking_since; /* 0 if we are not */
+    bool owner_silent;
+
     bool watched; /* an earlier round has seen the record */
 };
 

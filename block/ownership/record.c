@@ -2,19 +2,22 @@
 
 #include <string.h>
 
-#define VERSION 1
+/* A record has the lowest version that can say what it says, so that older gateways can read it. */
+#define FIRST_VERSION 1
 
 struct field {
     const char *key;
     size_t offset;
     size_t size;
-    bool is_text; /* otherwise an unsigned number or a flag */
+    bool is_text;     /* otherwise an unsigned number or a flag */
+    unsigned version; /* that brought it */
 };
 
-#define FIELD(type, key, member, is_text)                                                          \
+#define LATER_FIELD(type, key, member, is_text, version)                                           \
     {                                                                                              \
-        key, offsetof(struct type, member), sizeof(((struct type *)0)->member), is_text            \
+        key, offsetof(struct type, member), sizeof(((struct type *)0)->member), is_text, version   \
     }
+#define FIELD(type, key, member, is_text) LATER_FIELD(type, key, member, is_text, FIRST_VERSION)
 
 static const struct field owner_fields[] = {
     FIELD(lg_owner_record, "generation", generation, false),
@@ -30,6 +33,7 @@ static const struct field owner_fields[] = {
     FIELD(lg_owner_record, "hosts", owner.hosts, false),
     FIELD(lg_owner_record, "size", size, false),
     FIELD(lg_owner_record, "heard", heard, false),
+    LATER_FIELD(lg_owner_record, "lost", lost, false, 2),
     {0},
 };
 
@@ -72,12 +76,26 @@ static void store_number(void *record, const struct field *field, uint64_t value
         *(uint64_t *)at = value;
 }
 
+/* With no record: the latest that these fields can have. */
+static unsigned version_of(const void *record, const struct field *fields)
+{
+    unsigned version = FIRST_VERSION;
+
+    for (const struct field *field = fields; field->key; field++) {
+        if (field->version > version && (!record || load_number(record, field)))
+            version = field->version;
+    }
+    return version;
+}
+
 /* One KEY=VALUE to a line. Texts are percent-escaped, so that any bytes stay one value. */
 static char *format(const void *record, const struct field *fields)
 {
-    GString *text = g_string_new("version=" G_STRINGIFY(VERSION) "\n");
+    unsigned version = version_of(record, fields);
+    GString *text = g_string_new(NULL);
 
-    for (const struct field *field = fields; field->key; field++) {
+    g_string_append_printf(text, "version=%u\n", version);
+    for (const struct field *field = fields; field->key && field->version <= version; field++) {
         g_string_append(text, field->key);
         g_string_append_c(text, '=');
         if (field->is_text)
@@ -100,13 +118,13 @@ static int parse(const char *text, void *record, const struct field *fields)
 {
     g_autoptr(GHashTable) values =
         g_uri_parse_params(text, -1, "\n", G_URI_PARAMS_PARSE_RELAXED, NULL);
-    uint64_t number;
+    uint64_t version, number;
 
-    if (!values || !parse_number(values, "version", &number))
+    if (!values || !parse_number(values, "version", &version))
         return -EBADMSG;
-    if (number != VERSION)
+    if (version < FIRST_VERSION || version > version_of(NULL, fields))
         return -EPROTO;
-    for (const struct field *field = fields; field->key; field++) {
+    for (const struct field *field = fields; field->key && field->version <= version; field++) {
         const char *value = g_hash_table_lookup(values, field->key);
 
         if (value && field->is_text)

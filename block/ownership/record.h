@@ -9,6 +9,7 @@
 /* The group of a gateway that has ALUA groups, and no open portal in any. */
 #define LG_NO_OPEN_GROUP UINT16_MAX
 
+#define LG_MAX_PEERS 31
 /* Of a list of changes, with its null. */
 #define LG_CHANGES_SIZE 512
 /* In the owner's record of a retired volume. No LUN has it, so every release refuses the volume. */
@@ -22,8 +23,13 @@ struct lg_gateway {
     uint16_t group;   /* its ALUA group; 0 if it has none */
     bool preferred;
     bool pinned;    /* LIO keeps reservations for the LUN, and they cannot move */
-    bool sole;      /* its ALUA groups say that the LUN has no other gateway; not in a record */
     uint64_t hosts; /* for each initiator that is logged in, a bit chosen by its name */
+
+    /* These are not in a record. */
+    unsigned host_count;
+    bool sole;                    /* its ALUA groups say that the LUN has no other gateway */
+    uint16_t peers[LG_MAX_PEERS]; /* the other gateways' groups, in order */
+    unsigned peer_count;
 };
 
 /* Only the holder of the engine's lock writes it. */
@@ -32,6 +38,7 @@ struct lg_owner_record {
     bool held;           /* false after a clean release, when none of the owner's writes is left */
     bool fenced;         /* the owner's writes end with its lock */
     bool summoning;      /* the LUN stays put for now, and hosts must be sent after it */
+    bool lost;           /* acknowledged writes may be lost, and hosts have yet to hear: loss.h */
     struct lg_gateway owner;
     uint64_t size;  /* of the LUN, so that every gateway learns of growth */
     uint64_t heard; /* the last request's nonce, which shows that the owner lives */

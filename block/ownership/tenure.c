@@ -13,6 +13,11 @@
  * elsewhere and overwritten. They are given this long to arrive, and be refused.
  */
 #define SOCKET_WAIT (1500 * LG_MILLISECOND)
+/*
+ * A paused owner with one host trusts its cache on waking. Before any other host may write, the
+ * first is given this long to find its login dead.
+ */
+#define LOGIN_WAIT (25 * LG_SECOND)
 
 /*
  * Hosts that disagree about the owner can agree only if it stays put while their path checkers
@@ -84,6 +89,9 @@ static void end(struct lg_tenure *tenure, int64_t now)
 
 static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
+    bool has_other_host = claim->lone_host && tenure->self.hosts & ~claim->lone_host;
+    int64_t start_time = claim->start_time + (has_other_host ? LOGIN_WAIT : 0);
+
     tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
     if (now >= claim->lease_end && !tenure->anonymous) {
         /*
@@ -92,7 +100,7 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
          */
         if (now >= claim->lease_end + LG_LEASE)
             tenure->not_before = now + LG_LEASE;
-    } else if (now >= claim->start_time && (now >= tenure->not_before || !claim->inherited)) {
+    } else if (now >= start_time && (now >= tenure->not_before || !claim->inherited)) {
         begin(tenure, now);
     }
 }
@@ -105,8 +113,10 @@ static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *c
                                        began_within(tenure, 0, CONTESTED_TENURE, now) &&
                                        now - tenure->last_write_time < WRITE_LULL);
 
-    if (tenure->self.pinned ? plea != LG_PLEA_OPERATOR && !tenure->drained
-                            : !tenure->drained && (!plea || (plea == LG_PLEA_WRITES && holding_on)))
+    bool wanted = tenure->self.pinned ? plea == LG_PLEA_OPERATOR
+                                      : plea && !(plea == LG_PLEA_WRITES && holding_on);
+
+    if (!wanted && !tenure->drained && !tenure->unfit)
         return;
     tenure->state = LG_TENURE_YIELDING;
     if (lg_plea_leaves_hosts(plea))
@@ -143,8 +153,8 @@ static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim,
 static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
     const struct lg_gateway *owner = &claim->record.owner;
-    bool possible = tenure->self.preferred && !tenure->drained && !claim->obstacle &&
-                    claim->record.held && !owner->preferred &&
+    bool possible = tenure->self.preferred && !tenure->drained && !tenure->unfit &&
+                    !claim->obstacle && claim->record.held && !owner->preferred &&
                     !(claim->record.summoning && now < claim->record_time + SUMMONS_TIME) &&
                     (owner->hosts & ~tenure->self.hosts) == 0;
 
@@ -181,6 +191,17 @@ void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, in
     }
 }
 
+bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_claim *claim,
+                            int64_t now)
+{
+    /* A host that writes through several gateways at once does not probe in between. */
+    bool contested = began_within(tenure, 1, CONTEST_WINDOW, now);
+
+    /* The next owner goes by the record. */
+    return tenure->self.host_count <= 1 && claim->record.owner.hosts == tenure->self.hosts &&
+           !contested;
+}
+
 struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now)
 {
     bool demanded = now < tenure->operator_until;
@@ -190,7 +211,7 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
     return (struct lg_wishes){
         .anonymous = tenure->anonymous,
         .self = tenure->self,
-        .abstain = tenure->drained,
+        .abstain = tenure->drained || tenure->unfit,
         .plea = demanded               ? LG_PLEA_OPERATOR
                 : needed               ? LG_PLEA_WRITES
                 : tenure->failing_back ? LG_PLEA_FAILBACK

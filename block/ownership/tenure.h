@@ -21,6 +21,7 @@ struct lg_tenure {
     bool anonymous;
     struct lg_gateway self;
     bool drained;
+    bool unfit; /* it must not have the LUN just now, whoever wants it */
 
     enum lg_tenure_state state;
     uint64_t number; /* of this spell as the owner; 0 on standby */
@@ -60,7 +61,15 @@ struct lg_tenure {
  */
 void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now);
 
-/* `drained`: the engine has none of our I/O, and none waits to start. */
+/*
+ * Whether the lease alone may vouch for the cache. A hypervisor can pause a machine with its clock,
+ * and the lease then outlives a takeover. A lone host that has written elsewhere meanwhile comes
+ * back only after a probe, but a second host would read on.
+ */
+bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_claim *claim,
+                            int64_t now);
+
+/* `drained`: the engine has none of our writes, and none waits to start. */
 struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now);
 
 /*

@@ -193,7 +193,7 @@ def test_a_dead_gateways_volume_is_kept_until_it_is_disowned(gateways, store, na
     info = tool("info", address)
     assert info["in_use"]
     assert info["ownership"] == {"held": True, "owner": "gateway1/lun0", "serial": "the-first",
-                                 "generation": 1}
+                                 "generation": 1, "has_hosts": False}
     assert "gateway1/lun0" in tool.refusal("in-use", "delete", address)
     assert "--confirm" in tool.refusal("invalid", "disown", address)
     tool("disown", address, "--confirm")

@@ -166,6 +166,40 @@ static void a_lost_connection_drains_before_it_reopens(void **state G_GNUC_UNUSE
     assert_int_equal(probe(), 0);
 }
 
+static void a_loss_outlasts_the_repeats_of_a_flush(void **state G_GNUC_UNUSED)
+{
+    start(LG_SYNC_PER_WRITE, ";durability=flush");
+    send_block(LG_WRITE, 0, 1);
+    finish(0);
+
+    struct job *flush = send_block(LG_FLUSH, 0, 0);
+
+    fake_fail(0, EIO);
+    virtual_host_settle(&host);
+    assert_int_equal(flush->result, -EIO);
+    flush = send_block(LG_FLUSH, 0, 0);
+    finish(0);
+    assert_int_equal(flush->result, -EIO);
+    virtual_host_pass(&host, 31 * LG_SECOND);
+    flush = send_block(LG_FLUSH, 0, 0);
+    finish(0);
+    assert_int_equal(flush->result, 0);
+}
+
+/* As Gluster does with mandatory locks. */
+static void writes_that_keep_being_sent_back_are_logged(void **state G_GNUC_UNUSED)
+{
+    start_ready(LG_SYNC_ALWAYS);
+    for (unsigned second = 1; second <= 60; second++) {
+        struct job *write = send_block(LG_WRITE, 0, 1);
+
+        fake_fail(0, EAGAIN);
+        virtual_host_pass(&host, LG_SECOND);
+        assert_int_equal(write->result, -EAGAIN);
+        assert_int_equal(virtual_host_logged(&host, "keep being sent back"), second > 40);
+    }
+}
+
 static void bad_requests_never_reach_the_engine(void **state G_GNUC_UNUSED)
 {
     start(LG_SYNC_ALWAYS, ";readonly");
@@ -225,6 +259,8 @@ int main(void)
         cmocka_unit_test_teardown(a_hung_open_still_gets_requests_answered, stop),
         cmocka_unit_test_teardown(each_cause_is_logged_once_and_mends_itself, stop),
         cmocka_unit_test_teardown(a_lost_connection_drains_before_it_reopens, stop),
+        cmocka_unit_test_teardown(a_loss_outlasts_the_repeats_of_a_flush, stop),
+        cmocka_unit_test_teardown(writes_that_keep_being_sent_back_are_logged, stop),
         cmocka_unit_test_teardown(bad_requests_never_reach_the_engine, stop),
         cmocka_unit_test_teardown(a_fill_goes_in_pieces_and_leaves_room, stop),
     };
