@@ -4,8 +4,8 @@ if(LUNGATE_SANITIZE MATCHES thread)
 endif()
 
 add_executable(lungate-sim
-  engine.c faults.c fiber.c gateway.c initiator.c main.c reference.c scenarios.c store.c timeline.c
-  workload.c world.c)
+  engine.c faults.c fiber.c gateway.c initiator.c main.c races.c reference.c scenarios.c
+  sicknesses.c staging.c store.c timeline.c workload.c world.c)
 target_link_libraries(lungate-sim PRIVATE lungate-allocator lungate-block)
 # The fortified longjmp refuses to change stacks.
 set_source_files_properties(fiber.c PROPERTIES COMPILE_OPTIONS -U_FORTIFY_SOURCE)

@@ -6,6 +6,7 @@
 
 /* Without a fence, the protocol assumes that what has left a client lands within 10 s. */
 #define SLOWEST (4 * SECOND)
+#define STRIPE 8
 
 struct handle {
     struct lg_volume volume;
@@ -90,6 +91,11 @@ static int64_t operate(struct exchange *exchange)
     if (error && (op->sync || op->kind == LG_OP_FLUSH) && !setup.address.write_back &&
         store_holder() == connection)
         store_forget_dirt();
+    if (op->kind == LG_OP_FLUSH && exchange->handle->client->loses_next_flush) {
+        exchange->handle->client->loses_next_flush = false;
+        store_forget_dirt();
+        return -EIO;
+    }
     if (op->kind == LG_OP_FLUSH) {
         if (!error)
             store_flush(connection, exchange->start_time);
@@ -230,6 +236,26 @@ static void deliver(struct exchange *exchange)
     g_free(exchange);
 }
 
+/* Every other group of sectors is on the server that a partial partition hides. */
+static bool is_cut_off(const struct exchange *exchange)
+{
+    const struct client *client = exchange->handle->client;
+    const struct lg_op *op = exchange->op;
+
+    if (client->cut_off || !client->cut_from_data || !op)
+        return client->cut_off;
+
+    uint64_t first = op->range.offset / SECTOR / STRIPE;
+
+    return first % 2 || (lg_range_end(op->range) - 1) / SECTOR / STRIPE != first;
+}
+
+/* librbd waits for ever for one OSD. */
+static bool gives_up(const struct client *client)
+{
+    return client->cut_off || !(setup.lock_outlives_connection && setup.abilities.fenced);
+}
+
 static void advance(struct event *event)
 {
     struct exchange *exchange = lg_container_of(event, struct exchange, event);
@@ -238,11 +264,13 @@ static void advance(struct event *event)
     bool needs_client = exchange->served || !exchange->sent;
 
     exchange->blocked =
-        needs_client && (client->frozen || (client->cut_off && !exchange->given_up));
+        needs_client && (client->frozen || (is_cut_off(exchange) && !exchange->given_up));
     if (exchange->blocked) {
-        if (!client->frozen && patience <= 0)
+        if (client->frozen || !gives_up(client))
+            return;
+        if (patience <= 0)
             give_up(exchange, 0);
-        else if (!client->frozen)
+        else
             schedule(event, patience);
     } else if (exchange->served) {
         deliver(exchange);
@@ -268,7 +296,7 @@ static void begin(struct exchange *exchange)
         give_up(exchange, 0);
         return;
     }
-    exchange->sent = !client->cut_off && !client->frozen && one_in(2);
+    exchange->sent = !is_cut_off(exchange) && !client->frozen && one_in(2);
     schedule(&exchange->event, latency(client));
     note_step(exchange, "begun");
 }

@@ -12,10 +12,12 @@ struct client {
     struct lg_address address; /* open() finds the client by it */
     unsigned gateway;
     bool frozen;
-    bool cut_off; /* not even its kernel is heard */
-    bool dead;    /* everything fails at once, so that the block layer can be cleared away */
+    bool cut_off;       /* not even its kernel is heard */
+    bool cut_from_data; /* from the server that has part of it; locks and records still work */
+    bool dead;          /* everything fails at once, so that the block layer can be cleared away */
     bool slow;
     bool flaky;
+    bool loses_next_flush; /* which fails, and takes what was not durable with it */
 
     struct handle *handle;
     struct event server_timeout;

@@ -11,10 +11,12 @@ static struct remedy {
 } remedies[MAX_GATEWAYS][CONDITIONS];
 
 static struct event next_fault, strike, operator_round;
-static int64_t longest_calm;
+static int64_t longest_calm, longest_fault;
 /* Each run leaves some conditions out, so that the others meet more often. */
 static unsigned allowed_conditions;
-static struct gateway *victim, *casualty;
+static struct gateway *victim;
+/* Those whose faults never end. */
+static bool is_casualty[MAX_GATEWAYS];
 static unsigned steps_left;
 
 static struct gateway *any_gateway(void)
@@ -61,7 +63,7 @@ static void afflict_victim(void)
         condition = between(0, CONDITIONS - 1);
     while (!(allowed_conditions & 1U << condition));
     afflict(victim, condition,
-            one_in(2) ? spread(10 * MS, 4 * SECOND) : between(4 * SECOND, 18 * SECOND));
+            one_in(2) ? spread(10 * MS, 4 * SECOND) : between(4 * SECOND, longest_fault));
     if ((condition == CUT_FROM_STORE || condition == SLOW_ENGINE) && one_in(2)) {
         gateway_reset_connection(victim);
         /* So that another gateway takes over while this one still trusts its lease. */
@@ -141,7 +143,7 @@ static bool vouch(struct gateway *asker, const struct lg_gateway *owner)
 
     if (suspect == asker)
         return false;
-    if (suspect == casualty)
+    if (is_casualty[suspect->index])
         gateway_set(suspect, POWERED_OFF, true);
     if (!suspect->process)
         store_note_gone(suspect->index);
@@ -162,17 +164,30 @@ static void look_for_trouble(struct event *event)
     schedule(event, between(0, 2 * SECOND));
 }
 
-void faults_start(void)
+void faults_start(int64_t longest)
 {
+    longest_fault = longest;
     next_fault.fire = prepare_fault;
     strike.fire = strike_now;
     operator_round.fire = look_for_trouble;
-    casualty = NULL;
+    victim = NULL;
+    memset(is_casualty, 0, sizeof(is_casualty));
     longest_calm = spread(3 * SECOND, 12 * SECOND);
     allowed_conditions = between(1, (1 << CONDITIONS) - 1);
     schedule(&next_fault, between(0, 3 * SECOND));
     if (!setup.abilities.fenced)
         schedule(&operator_round, 0);
+}
+
+/* At least one gateway is spared. */
+static void choose_casualties(void)
+{
+    for (unsigned count = setup.gateways - 1; count && one_in(3); count--) {
+        is_casualty[victim->index] = true;
+        if (one_in(2))
+            gateway_set(victim, between(0, SLOW_ENGINE - 1), true);
+        victim = any_gateway();
+    }
 }
 
 void faults_end(void)
@@ -181,13 +196,34 @@ void faults_end(void)
     engine_step_hook = NULL;
     cancel(&next_fault);
     cancel(&strike);
-    if (setup.gateways > 1 && !setup.pinned && one_in(4))
-        casualty = victim;
+    if (!setup.pinned && victim)
+        choose_casualties();
     for (struct gateway *gateway = gateways; gateway < gateways + setup.gateways; gateway++) {
         for (enum condition condition = 0; condition < CONDITIONS; condition++) {
             cancel(&remedies[gateway->index][condition].event);
-            if (gateway != casualty || condition > POWERED_OFF)
+            if (!is_casualty[gateway->index] || condition >= SLOW_ENGINE)
                 gateway_set(gateway, condition, false);
         }
     }
+}
+
+bool faults_last_at(const struct gateway *gateway)
+{
+    for (enum condition condition = STOPPED; condition < CONDITIONS; condition++) {
+        if (gateway->is[condition])
+            return true;
+    }
+    return false;
+}
+
+bool faults_let_it_settle(void)
+{
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        const bool *is = gateways[i].is;
+
+        if ((is[CUT_FROM_DATA] && i == setup.preferred) ||
+            (is[CUT_FROM_FIRST_HOST] && setup.hosts > 1))
+            return false;
+    }
+    return true;
 }

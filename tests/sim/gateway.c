@@ -2,10 +2,12 @@
 
 #include "tests/sim/fiber.h"
 
-/* These three are the handler's and the disk's. */
+/* These are the handler's and the disk's. */
 #define WATCHDOG_LIMIT (10 * SECOND)
 #define CLOSE_PATIENCE (5 * SECOND)
 #define TICK (100 * MS)
+#define SETTINGS_INTERVAL (2 * SECOND)
+#define LEASE (3 * SECOND)
 /* A machine that runs hands its sockets' contents to the ring within this. */
 #define SOCKET_DELAY SECOND
 #define SCHEDULING_DELAY 300
@@ -22,15 +24,22 @@ struct process {
     struct event turn, job, kill;
     bool knows_settings;
     bool watchdog_armed;
-    int64_t thaw_time; /* on its own clock */
+    int64_t thaw_time;          /* on its own clock */
+    int64_t lost_time;          /* while its clock was stopped */
+    struct lg_gateway settings; /* as last read */
+    uint16_t announced;
 };
 
 struct gateway gateways[MAX_GATEWAYS];
-static unsigned processes;
+static unsigned processes, export_changes;
 
-static const char *const condition_names[] = {
-    "process frozen", "machine frozen", "crashed",        "powered off", "stopped",
-    "drained",        "cut from store", "cut from hosts", "slow engine", "flaky engine"};
+static const char *const condition_names[] = {"process frozen", "machine frozen",
+                                              "crashed",        "powered off",
+                                              "stopped",        "drained",
+                                              "cut from store", "cut from data",
+                                              "cut from hosts", "cut from the first host",
+                                              "outdated",       "slow engine",
+                                              "flaky engine"};
 
 static const char *const role_names[] = {"none",     "reader", "standby",
                                          "claiming", "owner",  "yielding"};
@@ -44,9 +53,11 @@ static struct process *process_of(struct lg_host *host)
 
 static int64_t now(struct lg_host *host)
 {
-    const struct gateway *gateway = process_of(host)->gateway;
+    const struct process *process = process_of(host);
+    const struct gateway *gateway = process->gateway;
 
-    return gateway->clock_offset + true_time * (1000 + gateway->drift) / 1000;
+    return gateway->clock_offset +
+           (true_time - process->lost_time) * (1000 + gateway->drift) / 1000;
 }
 
 static void wake(struct process *process)
@@ -72,6 +83,11 @@ static void offload(struct lg_host *host, struct lg_task *task)
     require(!process->offloaded, "two jobs at once");
     process->offloaded = task;
     schedule(&process->job, between(0, SCHEDULING_DELAY));
+}
+
+static char *read_changes(struct lg_host *host)
+{
+    return g_strdup_printf("a=%u", process_of(host)->gateway->is[OUTDATED] ? 0 : export_changes);
 }
 
 static void log_line(struct lg_host *host, enum lg_log_level level G_GNUC_UNUSED, const char *line)
@@ -131,6 +147,9 @@ static void watch_status(struct process *process)
     struct lg_disk_status status = lg_disk_status(process->disk);
 
     process->watchdog_armed = status.blocks_takeover;
+    if (status.optimized_group && status.optimized_group != process->announced)
+        gateway->news++;
+    process->announced = status.optimized_group;
     if (status.role == gateway->role)
         return;
     trace("g%u: ROLE %s", gateway->index, role_names[status.role]);
@@ -197,8 +216,11 @@ static void take_turn(struct event *event)
             process->posted_end = &process->posted;
     }
     if (!lg_disk_is_closing(process->disk)) {
+        /* The handler is slow to see logins, which must not be what saves it after a pause. */
+        if (!process->lost_time || true_time > gateway->thaw_time + SETTINGS_INTERVAL)
+            process->settings = gateway->settings;
         if (process->knows_settings) {
-            lg_disk_set_gateway(process->disk, &gateway->settings);
+            lg_disk_set_gateway(process->disk, &process->settings);
             lg_disk_set_drained(process->disk, gateway->is[DRAINED]);
         }
         process->knows_settings = true;
@@ -224,7 +246,11 @@ static void start_process(struct event *event)
 
     trace("g%u: the daemon starts", gateway->index);
     *process = (struct process){
-        .host = {.now = now, .post = post, .offload = offload, .log = log_line},
+        .host = {.now = now,
+                 .post = post,
+                 .offload = offload,
+                 .read_changes = read_changes,
+                 .log = log_line},
         .gateway = gateway,
         .boot = gateway->boots,
         .client = {.address = setup.address, .gateway = gateway->index},
@@ -233,6 +259,7 @@ static void start_process(struct event *event)
         .turn.fire = take_turn,
         .job.fire = start_job,
         .kill.fire = kill_process,
+        .settings = gateway->settings,
         .knows_settings = !one_in(4),
     };
     process->disk =
@@ -273,6 +300,7 @@ static void follow_conditions(struct gateway *gateway)
     if (process) {
         follow_freeze(process, is[PROCESS_FROZEN] || is[MACHINE_FROZEN]);
         process->client.cut_off = is[CUT_FROM_STORE] || is[MACHINE_FROZEN] || is[POWERED_OFF];
+        process->client.cut_from_data = is[CUT_FROM_DATA];
         process->client.slow = is[SLOW_ENGINE];
         process->client.flaky = is[FLAKY_ENGINE];
         engine_notice(&process->client);
@@ -318,23 +346,37 @@ void gateway_set(struct gateway *gateway, enum condition condition, bool value)
         lose_commands(&gateway->socket);
         lose_commands(&gateway->ring);
     }
-    /* The time that a machine has run since an earlier freeze counts towards emptying its sockets.
-     */
+    if (condition == OUTDATED && value)
+        g_snprintf(store_record("export"), LG_RECORD_MAX,
+                   "version=1\nserial=s\nchanges=a=%u\nretired=0\n", ++export_changes);
+    /* The time that a machine has run since an earlier freeze has gone to emptying its sockets. */
     if (condition == MACHINE_FROZEN && value) {
+        gateway->freeze_time = true_time;
         gateway->socket_time_left = gateway->socket.length
                                         ? MAX(gateway->socket_empty_time - true_time, 0)
                                         : between(0, SOCKET_DELAY);
     } else if (condition == MACHINE_FROZEN) {
+        gateway->thaw_time = true_time;
+        if (setup.hidden_pauses && gateway->process) {
+            gateway->process->lost_time += true_time - gateway->freeze_time;
+            gateway->socket_time_left = 0;
+        }
         gateway->socket_empty_time = true_time + gateway->socket_time_left;
         schedule(&gateway->read_socket, between(0, gateway->socket_empty_time - true_time));
     }
     follow_conditions(gateway);
 }
 
-void gateway_receive(struct gateway *gateway, struct command *command)
+static bool is_cut_from(const struct gateway *gateway, unsigned host)
+{
+    return gateway->is[POWERED_OFF] || gateway->is[CUT_FROM_HOSTS] ||
+           (gateway->is[CUT_FROM_FIRST_HOST] && host == 0);
+}
+
+void gateway_receive(struct gateway *gateway, unsigned host, struct command *command)
 {
     command->link = (GList){.data = command};
-    if (gateway->is[POWERED_OFF] || gateway->is[CUT_FROM_HOSTS])
+    if (is_cut_from(gateway, host))
         command->ended(command, COMMAND_LOST);
     else if (gateway->is[MACHINE_FROZEN] || gateway->socket.length)
         g_queue_push_tail_link(&gateway->socket, &command->link);
@@ -345,12 +387,21 @@ void gateway_receive(struct gateway *gateway, struct command *command)
 void gateway_set_login(struct gateway *gateway, unsigned host, bool logged_in)
 {
     gateway->settings.hosts = (gateway->settings.hosts & ~(1U << host)) | logged_in << host;
+    gateway->settings.host_count = __builtin_popcountll(gateway->settings.hosts);
 }
 
-bool gateway_is_reachable(const struct gateway *gateway)
+bool gateway_is_reachable(const struct gateway *gateway, unsigned host)
 {
-    return !gateway->is[POWERED_OFF] && !gateway->is[CUT_FROM_HOSTS] &&
-           !gateway->is[MACHINE_FROZEN];
+    return !is_cut_from(gateway, host) && !gateway->is[MACHINE_FROZEN];
+}
+
+bool gateway_trusts_a_stopped_clock(const struct gateway *gateway)
+{
+    const struct process *process = gateway->process;
+
+    return setup.hidden_pauses && process && process->settings.host_count <= 1 &&
+           (gateway->is[MACHINE_FROZEN] ||
+            (process->lost_time && true_time < gateway->thaw_time + LEASE + LEASE / 10));
 }
 
 struct lg_disk *gateway_disk(struct gateway *gateway)
@@ -363,9 +414,15 @@ struct lg_disk *gateway_disk(struct gateway *gateway)
     return process->disk;
 }
 
-bool gateway_is_optimized(const struct gateway *gateway)
+uint16_t gateway_report_groups(const struct gateway *gateway)
 {
-    return lg_disk_status(gateway->process->disk).optimized_group == gateway->settings.group;
+    lg_disk_check_owner(gateway->process->disk);
+    return lg_disk_status(gateway->process->disk).optimized_group;
+}
+
+void gateway_lose_next_flush(struct gateway *gateway)
+{
+    gateway->process->client.loses_next_flush = true;
 }
 
 void gateway_delay_operations(struct gateway *gateway, int64_t delay)
@@ -382,6 +439,7 @@ void gateway_reset_connection(struct gateway *gateway)
 
 void gateways_start(void)
 {
+    export_changes = 0;
     for (unsigned i = 0; i < setup.gateways; i++) {
         struct gateway *gateway = &gateways[i];
 
@@ -389,7 +447,7 @@ void gateways_start(void)
             .index = i,
             .settings = {.serial = "s",
                          .machine = {'m', '0' + i},
-                         .name = {'g', '0' + i},
+                         .name = {'g', '0' + i, '/', 'l', 'u', 'n'},
                          .group = setup.gateways > 1 ? i + 1 : 0,
                          .preferred = i == setup.preferred,
                          .pinned = setup.pinned},
@@ -397,6 +455,10 @@ void gateways_start(void)
             .read_socket.fire = read_socket,
             .start.fire = start_process,
         };
+        for (unsigned j = 0; j < setup.gateways; j++) {
+            if (j != i)
+                gateway->settings.peers[gateway->settings.peer_count++] = j + 1;
+        }
         gateway->clock_offset = spread(SECOND, 100000 * SECOND);
         gateway->drift = between(-40, 40);
         follow_conditions(gateway);

@@ -72,12 +72,46 @@ static void end_login(struct route *route)
     }
 }
 
+static void probe(struct route *route)
+{
+    if (route->logged_in && !route->probing) {
+        route->probing = true;
+        host_issue(route->host, LG_PROBE, 0, 0, false, route->gateway);
+    }
+}
+
+static void ask_another_gateway(struct route *failed)
+{
+    struct route *routes = failed->host->routes;
+
+    for (struct route *route = routes; route < routes + setup.gateways; route++) {
+        if (route != failed && route->usable) {
+            probe(route);
+            return;
+        }
+    }
+}
+
+/* The simulator's assumption: a paused owner's only host has left it before anyone writes. */
+static void leave_paused_gateways(const struct gateway *writer)
+{
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        if (&gateways[i] == writer || !gateway_trusts_a_stopped_clock(&gateways[i]))
+            continue;
+        for (unsigned j = 0; j < setup.hosts; j++)
+            end_login(&hosts[j].routes[i]);
+    }
+}
+
 static void probed(struct route *route, int result)
 {
     struct host *host = route->host;
+    uint16_t optimized = gateway_report_groups(route->gateway);
 
-    route->usable = result == 0;
-    route->optimized = gateway_is_optimized(route->gateway);
+    route->usable = result == 0 || setup.strict_hosts;
+    route->optimized = optimized == route->gateway->settings.group;
+    for (unsigned i = 0; setup.strict_hosts && optimized && i < setup.gateways; i++)
+        host->routes[i].optimized = optimized == gateways[i].settings.group;
     host->sectors = MAX(host->sectors, lg_disk_size(gateway_disk(route->gateway)) / SECTOR);
     for (GList *link = host->ios.head; link && route->usable; link = link->next) {
         struct io *io = link->data;
@@ -98,6 +132,12 @@ static void answered(struct io *io, const struct attempt *attempt, int result)
     } else if (result == -EAGAIN) {
         retry(io, io->route, spread(30 * MS, 500 * MS));
         return;
+    } else if (setup.strict_hosts &&
+               (result == -ENOTCONN || result == -ENODEV || result == -EREMOTE)) {
+        if (result != -ENODEV)
+            ask_another_gateway(io->route);
+        retry(io, NULL, spread(200 * MS, 2 * SECOND));
+        return;
     } else if (result == -ENOTCONN || result == -ENODEV || result == -EREMOTE) {
         io->route->usable = false;
         retry(io, NULL, spread(50, 10 * MS));
@@ -108,7 +148,10 @@ static void answered(struct io *io, const struct attempt *attempt, int result)
                     (result == -ERANGE && lg_range_end(request->range) > FIRST_SECTORS * SECTOR),
                 "an answer that nothing explains: %d", result);
         reference_abandon(&io->intent);
+        host->failures++;
     } else {
+        if (lg_kind_writes(io->intent.kind))
+            leave_paused_gateways(io->route->gateway);
         reference_succeed(&io->intent, attempt->part.iov_base,
                           request->extent_is_hole ? request->extent_length / SECTOR : 0);
         if (host->succeeded)
@@ -125,7 +168,8 @@ static void command_ended(struct command *command, int result)
     attempt->route->commands--;
     if (io)
         io->attempt = NULL;
-    if (io && result != COMMAND_LOST && gateway_is_reachable(attempt->route->gateway))
+    if (io && result != COMMAND_LOST &&
+        gateway_is_reachable(attempt->route->gateway, io->host->index))
         answered(io, attempt, result);
     else
         trace("g%u: nobody hears the answer %d to a %s", attempt->route->gateway->index, result,
@@ -169,21 +213,32 @@ static void send_attempt(struct io *io)
     io->route->commands++;
     schedule(&io->event, setup.host_timeout);
     trace_io(io, "sent", 0);
-    gateway_receive(io->route->gateway, &attempt->command);
+    gateway_receive(io->route->gateway, io->host->index, &attempt->command);
 }
 
-/* Paths of one priority form a group, and share the load. */
+/* Paths of one priority form a group, and share the load. A strict host takes the first. */
 static struct route *choose_route(struct host *host)
 {
+    unsigned start = setup.strict_hosts ? 0 : between(0, setup.gateways - 1);
     struct route *best = NULL;
 
-    for (unsigned i = 0, start = between(0, setup.gateways - 1); i < setup.gateways; i++) {
+    for (unsigned i = 0; i < setup.gateways; i++) {
         struct route *route = &host->routes[(start + i) % setup.gateways];
 
         if (route->usable && (!best || route->optimized > best->optimized))
             best = route;
     }
     return best;
+}
+
+/* Linux hosts' checkers stand in for these. */
+static bool meets_unit_attention(struct route *route)
+{
+    if (!setup.strict_hosts || route->news == route->gateway->news ||
+        !gateway_is_reachable(route->gateway, route->host->index))
+        return false;
+    route->news = route->gateway->news;
+    return true;
 }
 
 static void advance(struct event *event)
@@ -196,8 +251,14 @@ static void advance(struct event *event)
     }
     if (!io->route || !io->route->logged_in)
         io->route = choose_route(io->host);
-    if (io->route)
+    if (!io->route)
+        return;
+    if (io->intent.kind != LG_PROBE && meets_unit_attention(io->route)) {
+        probe(io->route);
+        retry(io, NULL, spread(10 * MS, 500 * MS));
+    } else {
         send_attempt(io);
+    }
 }
 
 void host_issue(struct host *host, enum lg_kind kind, unsigned first, unsigned count, bool force,
@@ -229,15 +290,16 @@ static void check_routes(struct event *event)
     bool healthy = true;
 
     for (struct route *route = host->routes; route < host->routes + setup.gateways; route++) {
+        bool reachable = gateway_is_reachable(route->gateway, host->index);
+
         /* LIO lets a new login in only when the last one's commands have been answered. */
-        if (!route->logged_in && !route->commands && gateway_is_reachable(route->gateway)) {
+        if (!route->logged_in && !route->commands && reachable) {
             route->logged_in = true;
             gateway_set_login(route->gateway, host->index, true);
         }
-        if (route->logged_in && !route->probing) {
-            route->probing = true;
-            host_issue(host, LG_PROBE, 0, 0, false, route->gateway);
-        }
+        /* For a strict host, the last stands for iSCSI's pings, which end a dead login. */
+        if (!setup.strict_hosts || !route->usable || !reachable)
+            probe(route);
         healthy &= route->usable;
     }
     /* multipathd looks four times as often at a path that has failed. */

@@ -2,6 +2,10 @@
  * Hosts with multipath and `no_path_retry queue`. A host learns of the owner only when its path
  * checker asks. When a command times out, its login dies and all that was on it goes elsewhere,
  * while the old copies stay wherever they are in the gateway.
+ *
+ * A strict host has no path checker and fails no path for being not ready. It uses the group that
+ * it was last told is optimized, and asks again only at a login, after a unit attention, or when
+ * a command finds a port unavailable: then it asks the first other gateway that it is logged in to.
  */
 #pragma once
 
@@ -16,6 +20,7 @@ struct route {
     bool usable;
     bool optimized;
     bool probing;
+    unsigned news;     /* the gateway's count as of the last unit attention */
     unsigned commands; /* in the gateway, of this login or the last */
 };
 
@@ -24,7 +29,8 @@ struct host {
     struct route routes[MAX_GATEWAYS];
     unsigned sectors;
     GQueue ios;
-    unsigned depth; /* those that are not probes */
+    unsigned depth;    /* those that are not probes */
+    unsigned failures; /* those that it has given up */
     struct event check;
     /* Called, if set, when anything but a probe has succeeded. */
     void (*succeeded)(struct host *host, const struct intent *intent);

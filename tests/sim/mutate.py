@@ -27,6 +27,8 @@ class Mutation(NamedTuple):
 
 
 CLAIM = "block/ownership/claim.c"
+DISK = "block/disk.c"
+STEERING = "block/ownership/steering.c"
 TENURE = "block/ownership/tenure.c"
 MUTATIONS = [
     # The fence is the engine's, so it is taken out of the model.
@@ -34,20 +36,21 @@ MUTATIONS = [
     Mutation("fence-required", CLAIM, "return is_fenced(round) || is_ours", "return 1 || is_ours"),
     Mutation("lease-wait", CLAIM, "? LEASE_WAIT :", "? 0 :",
              "cached_read_just_after_losing_the_lock"),
-    Mutation("lease", "block/disk.c", "claim && path->now < claim->lease_end", "claim",
+    Mutation("lease", DISK, "claim && path->now < claim->lease_end", "claim",
              "cached_read_just_after_losing_the_lock"),
     Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0",
              "old_write_in_the_network_without_a_fence"),
     Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",
              "batch->started)"),
     # A write that came to a non-owner waits for the takeover, and then runs.
-    Mutation("refusal", "block/disk.c", "if (disk->tenure.state == LG_TENURE_YIELDING && !writes",
+    Mutation("refusal", DISK, "if (disk->tenure.state == LG_TENURE_YIELDING && !writes",
              "if (writes && !(request->tenure = disk->tenure.number)) {"
              "  disk->tenure.writes_wait_until = disk->path.now + 2 * LG_SECOND; continue; }"
              "if (disk->tenure.state == LG_TENURE_YIELDING && !writes"),
-    Mutation("refusal-at-all", "block/disk.c", "writes && !may_write(disk, request)", "0"),
-    Mutation("drain-before-release", "block/disk.c", "lg_path_is_empty(&disk->path);", "1;"),
-    Mutation("invalidate-on-takeover", "block/disk.c", "lg_path_distrust(path);", ""),
+    Mutation("refusal-at-all", DISK, "writes && !may_write(disk, request)", "0"),
+    Mutation("drain-before-release", DISK, "return lg_path_is_empty(&disk->path) ||",
+             "return 1 ||"),
+    Mutation("invalidate-on-takeover", DISK, "lg_path_distrust(path);", ""),
     Mutation("invalidate-on-write", "block/path.c", "} else if (known) {",
              "} else if (known) { return;"),
     Mutation("invalidate-on-zeroing", "block/path.c",
@@ -61,14 +64,14 @@ MUTATIONS = [
     Mutation("sync-flush", "block/path.c", "!needs_flushes(path)",
              "request->deadline != LG_NEVER || !needs_flushes(path)"),
     Mutation("sync-again", "block/transfer.c", "transfers->sync_failures += result != 0;", ""),
-    Mutation("deadline", "block/disk.c", "lg_path_expire(path, path->now, -ENOTCONN);", ""),
-    Mutation("wait-after-thaw", "block/disk.c", "lg_tenure_wake(&disk->tenure, path->now);", ";",
+    Mutation("deadline", DISK, "lg_path_expire(path, path->now, -ENOTCONN);", ""),
+    Mutation("wait-after-thaw", DISK, "lg_tenure_wake(&disk->tenure, path->now);", ";",
              "old_write_in_the_socket_after_a_thaw"),
-    Mutation("wait-after-start", "block/disk.c", "wake_time = INT64_MIN", "wake_time = LG_NEVER",
+    Mutation("wait-after-start", DISK, "wake_time = INT64_MIN", "wake_time = LG_NEVER",
              "old_write_in_the_socket_after_a_restart"),
     Mutation("follow-under-lease", "block/path.c", "!path->lease_valid || !follow_write",
              "!follow_write", "read_behind_a_write_that_was_superseded"),
-    Mutation("watchdog-on-standby", "block/disk.c", "!disk->session.can_evict",
+    Mutation("watchdog-on-standby", "block/disk_status.c", "!disk->session.can_evict",
              "!disk->session.can_evict && claim && claim->holding",
              "freeze_just_after_taking_the_lock"),
     Mutation("intent", CLAIM, "!record.fenced && (", "0 && (",
@@ -87,6 +90,31 @@ MUTATIONS = [
     Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",
              "death_just_after_a_move"),
     Mutation("bounce-ends", TENURE, "tenure->bounces == MAX_BOUNCES", "0", "hosts_that_disagree"),
+    Mutation("stall-gives-up", DISK, "give_up_volume(disk, STALLED);", ";",
+             "owner_with_a_write_that_hangs"),
+    Mutation("stall-in-read-ahead", "block/path.c", "lg_readahead_oldest_start(&path->readahead)",
+             "LG_NEVER", "hung_read_ahead_with_eviction"),
+    Mutation("release-past-reads", DISK, "(disk->io_stalled && can_release_past_reads(disk))", "0",
+             "hung_read_ahead_without_eviction"),
+    Mutation("absence", DISK, "now + disk->absence", "now",
+             "strict_host_leaves_an_owner_whose_writes_keep_failing"),
+    Mutation("silent-owner", STEERING, "claim->owner_silent && fit", "0",
+             "strict_host_leaves_a_cut_off_owner"),
+    Mutation("guess", STEERING, "!fit && steering->guess &&", "0 &&",
+             "strict_host_asks_only_gateways_that_are_cut_off"),
+    Mutation("proof-of-reads", TENURE, "tenure->self.host_count <= 1 &&", "",
+             "cached_read_after_a_hidden_pause"),
+    Mutation("proof-of-probes", DISK, "return checks_path(request) ||", "return",
+             "lone_host_returns_after_a_hidden_pause"),
+    Mutation("login-wait", TENURE, "has_other_host ? LOGIN_WAIT : 0", "0",
+             "second_host_waits_for_a_paused_owners_only_one"),
+    Mutation("loss-in-a-release", DISK, "if (claim->record.lost)", "if (0)", "loss_in_a_handover"),
+    Mutation("loss-recorded-at-once", DISK, "wishes.lost = lost;",
+             "wishes.lost = lost && releasable;", "loss_outlives_its_owner"),
+    Mutation("outdated", CLAIM, "own && lg_changes_include(own, export.changes)", "own",
+             "outdated_owner"),
+    Mutation("host-name", CLAIM, "(same_backstore && owner->group", "(0 && owner->group",
+             "renamed_owner"),
 ]
 
 

@@ -30,6 +30,8 @@ struct setup {
     uint64_t cache_budget;
     int64_t command_time; /* from a command's arrival to its deadline */
     int64_t host_timeout;
+    bool strict_hosts;      /* they follow ALUA and nothing else, as Windows does */
+    bool hidden_pauses;     /* a frozen machine's clock stops too */
     int64_t check_interval; /* of the hosts' path checkers */
 };
 

@@ -6,7 +6,7 @@
 
 /* librbd breaks the lock of a client that has not been heard for this long. */
 #define WATCH_TIMEOUT (30 * SECOND)
-#define RECORDS 4
+#define RECORDS 5
 #define NOBODY MAX_GATEWAYS
 
 static struct {
@@ -93,7 +93,8 @@ const struct connection *store_holder(void)
 
 char *store_record(const char *name)
 {
-    static const char *const names[RECORDS] = {"owner", "intent", "request", LG_UNFINISHED_RECORD};
+    static const char *const names[RECORDS] = {"owner", "intent", "request", "export",
+                                               LG_UNFINISHED_RECORD};
 
     for (unsigned i = 0; i < RECORDS; i++) {
         if (strcmp(name, names[i]) == 0)

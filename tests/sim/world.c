@@ -44,16 +44,20 @@ static void choose_setup(void)
     setup.cache_budget = (one_in(3) ? between(5, 80) : 1024) * LG_KIB;
     setup.command_time = spread(2 * SECOND, 25 * SECOND);
     setup.host_timeout = one_in(8) ? 30 * SECOND : between(5 * SECOND, 8 * SECOND);
+    /* Reservations on several gateways are a mistake, which such a host gets errors for. */
+    setup.strict_hosts = one_in(4) && !(setup.pinned && setup.gateways > 1);
+    setup.hidden_pauses = one_in(3);
     setup.check_interval = one_in(8) ? 20 * SECOND : between(2 * SECOND, 6 * SECOND);
 }
 
 void world_start(void)
 {
     trace("%u gateways, %u hosts, preferred %u, pinned %d, lasting lock %d, fenced %d, sync %d, "
-          "write cache %d, checks every %d s",
+          "write cache %d, checks every %d s, strict hosts %d, hidden pauses %d",
           setup.gateways, setup.hosts, setup.preferred, setup.pinned,
           setup.lock_outlives_connection, setup.abilities.fenced, setup.abilities.sync,
-          setup.address.write_back, (int)(setup.check_interval / SECOND));
+          setup.address.write_back, (int)(setup.check_interval / SECOND), setup.strict_hosts,
+          setup.hidden_pauses);
     reference_start();
     store_start();
     gateways_start();
@@ -107,12 +111,12 @@ static void check_that_it_settles(void)
 
     trace("ownership should have settled");
     run_for(SETTLING_TIME);
-    require(count_spells() <= spells + failback_is_due, "ownership moved %u more times",
-            count_spells() - spells);
+    require(count_spells() <= spells + failback_is_due || !faults_let_it_settle(),
+            "ownership moved %u more times", count_spells() - spells);
     for (struct gateway *gateway = gateways; gateway < gateways + setup.gateways; gateway++) {
         struct lg_disk *disk = gateway_disk(gateway);
 
-        if (!disk || (setup.pinned && gateway->role != LG_ROLE_OWNER))
+        if (!disk || faults_last_at(gateway) || (setup.pinned && gateway->role != LG_ROLE_OWNER))
             continue;
         require(!lg_disk_status(disk).result, "g%u has not recovered: %s", gateway->index,
                 lg_disk_status(disk).trouble);
@@ -130,8 +134,14 @@ void world_run_seed(uint64_t seed)
     choose_setup();
     world_start();
     workload_start();
-    faults_start();
-    run_for(spread(4 * SECOND, 40 * SECOND));
+    /* Now and then, faults that come and go although they outlast every timer. */
+    if (one_in(16)) {
+        faults_start(100 * SECOND);
+        run_for(between(40 * SECOND, 150 * SECOND));
+    } else {
+        faults_start(18 * SECOND);
+        run_for(spread(4 * SECOND, 40 * SECOND));
+    }
     faults_end();
     workload_trickle();
     run_until(workload_has_written, RECOVERY_LIMIT, "writes to succeed again");
