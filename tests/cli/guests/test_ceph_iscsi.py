@@ -81,7 +81,10 @@ def configure(a, b):
 
 def install_and_save(site):
     archive = make_installation(site.cluster.lab)
-    on_gateways(site, f"tar -xf {archive} -C / --keep-directory-symlink --no-overwrite-dir usr")
+    on_gateways(site, f"""
+        tar -xf {archive} -C / --keep-directory-symlink --no-overwrite-dir usr
+        systemctl enable --now lungate-apply.service
+    """)
     site.a.guest.shell(page("2."))
 
 
@@ -176,10 +179,16 @@ def test_each_gateway_serves_as_its_own_client(site, imported):
                                      for image in ("db1", "spare")]]
 
 
-def test_the_manager_cannot_come_back(site, imported):
-    for said in on_gateways(site, "systemctl start multi-user.target; "
-                            "! systemctl start rbd-target-api 2>&1 && ! pgrep rbd-target"):
+def test_neither_a_reboot_nor_a_start_brings_the_manager_back(site, imported):
+    before = backstores(site)
+    site.b.guest.reboot()
+    wait_for("the boot to end", lambda: site.b.guest.run(
+        ["systemctl", "is-system-running"], check=False).stdout in ("running\n", "degraded\n"),
+        interval=2)
+    for said in on_gateways(site, "! systemctl start rbd-target-api 2>&1 && ! pgrep rbd-target"):
         assert "masked" in said
+    assert backstores(site) == before
+    assert paths_of_the_disk(site) == site.paths
 
 
 def test_the_rollback_gives_ceph_iscsi_the_new_data(site, imported):
