@@ -32,6 +32,8 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     add("--noise", action="store_true", help="measure the peer against itself")
     add("--without", choices=("cache", "readahead", "merge", "tcmalloc"),
         help="on the ring rig, measure Lungate against itself without this")
+    add("--hosts", type=int, default=0, choices=[1, 2],
+        help="on the ring rig, put Lungate's LUN behind two gateways, with this many hosts")
     add("--option", action="append", default=[], metavar="NAME=VALUE",
         help="add an option to Lungate's address; may be repeated")
     add("--gluster-block-group", action="store_true",
@@ -42,7 +44,7 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Load]]:
     arguments = parser.parse_args()
     if arguments.pairs < 1 or arguments.seconds < 0.001 or arguments.ramp < 0:
         parser.error("--pairs and --seconds must be positive, and --ramp not negative")
-    if arguments.without:
+    if arguments.without or arguments.hosts:
         arguments.rig = [rigs.Ring.name]
     for file in arguments.markdown, arguments.json, arguments.chart:
         if file and not Path(file).parent.is_dir():
@@ -94,7 +96,7 @@ def compare(engine_name: str, chosen: dict[str, Load],
                     rig, sides, load, name in loads.WARMED, arguments))
 
         with ExitStack() as stack:
-            ring = rigs.Ring(stack, lab, anchors)
+            ring = rigs.Ring(stack, lab, anchors, arguments.hosts)
             for side in sides[:1] if shared else sides:
                 ring.prewrite(side)
             if ring.name in arguments.rig:

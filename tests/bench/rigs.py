@@ -7,19 +7,21 @@ connection to Gluster open, which would take libgfapi ten seconds to close after
 import json
 import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 
 from bench.engines import Contender
 from bench.loads import MAX_TRANSFER
+from lab import scsi
 from lab.gateway import Gateway
 from lab.guest import Guest
 from lab.initiator import Disk
 from lab.load import KIB, Load, Sample
 from lab.machine import TIMEOUT, LabError, wait_for
 from lab.namespace import Lab
-from lab.ring import Lun, RingRig, default_serial
+from lab.ring import DEFAULT_ALUA_GROUP, Lun, RingRig, default_serial, put
 
 _MAX_SECTORS = MAX_TRANSFER // 512
 _WARMING_READ = 256 * KIB
@@ -29,14 +31,30 @@ _STOCK_CRASH = "Assertion `aio_track->pending_wakeups > 0' failed"
 _MACHINE_ID = "b" * 32
 _BACKSTORES = "/sys/kernel/config/target/core/user_0"
 _PORT_GROUP = "/sys/kernel/config/target/loopback/naa.5001405000000001/tpgt_1"
+_TARGET = "iqn.2027-01.org.lungate:bench"
+
+
+def _put_behind_two_gateways(rig: RingRig, lun: Lun, hosts: int) -> None:
+    """This one is preferred, and has the hosts. The other is never started."""
+    put(lun.configfs / "attrib/emulate_pr", 0)
+    for tag in 1, 2:
+        portal_group = rig.root / f"sys/kernel/config/target/iscsi/{_TARGET}/tpgt_{tag}"
+        put(portal_group / "enable", int(tag == 1))
+        put(portal_group / "dynamic_sessions", "\n".join(f"host{n}" for n in range(hosts)))
+        group = {**DEFAULT_ALUA_GROUP, "tg_pt_gp_id": tag, "preferred": int(tag == 1),
+                 "members": f"iSCSI/{_TARGET}/tpgt_{tag}/lun_{lun.minor}"}
+        for name, value in group.items():
+            put(lun.configfs / f"alua/gateway{tag}" / name, value)
 
 
 class Ring:
-    """A daemon for each handler, at native speed."""
+    """A daemon for each handler, at native speed. With `hosts`, Lungate's LUNs are multipathed."""
 
     name = "ring"
 
-    def __init__(self, stack: ExitStack, lab: Lab, anchors: Sequence[Contender]) -> None:
+    def __init__(self, stack: ExitStack, lab: Lab, anchors: Sequence[Contender],
+                 hosts: int = 0) -> None:
+        self._hosts = hosts
         self._daemons = {
             (handler, tcmalloc): stack.enter_context(RingRig(lab, [handler], tcmalloc=tcmalloc))
             for handler, tcmalloc in {(anchor.handler, anchor.tcmalloc) for anchor in anchors}}
@@ -75,8 +93,18 @@ class Ring:
         return self.sample(contender, load, seconds, ramp, warm)
 
     def _add_lun(self, contender: Contender) -> Lun:
-        return self._daemons[contender.handler, contender.tcmalloc].add_lun(
-            contender.cfgstring, contender.size, hw_max_sectors=_MAX_SECTORS).wait_ready()
+        rig = self._daemons[contender.handler, contender.tcmalloc]
+        shared = self._hosts and contender.handler == "lungate"
+        lun = rig.add_lun(contender.cfgstring, contender.size, hw_max_sectors=_MAX_SECTORS,
+                          serial="" if shared else None)
+        if shared:
+            _put_behind_two_gateways(rig, lun, self._hosts)
+            lun.set_serial(default_serial(contender.cfgstring))
+            wait_for("the LUN to take writes",
+                     lambda: lun.command(scsi.write(0, 1), b"x" * lun.block_size).good)
+            # The handler looks for logins in the background.
+            time.sleep(1)
+        return lun.wait_ready()
 
 
 class Loopback:
