@@ -18,6 +18,8 @@
 #define PROBATION (90 * LG_SECOND)
 #define FIRST_ABSENCE (8 * LG_SECOND)
 #define LONGEST_ABSENCE (32 * LG_SECOND)
+/* A proof from slow records is quicker than the engine only if this many requests share it. */
+#define PROOF_SHARERS 32
 /* How long a write that will be refused is kept, while the LUN is being taken over. */
 #define REFUSAL_DELAY LG_SECOND
 /* A run that comes this much too late shows that the process was frozen. */
@@ -32,6 +34,7 @@ void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
     request->arrival_time = disk->arrival_time;
     request->tenure = disk->tenure.number;
     request->from_memory = false;
+    disk->unanswered++;
     g_queue_init(&request->followers);
     if (lg_kind_writes(request->kind) && disk->session.address->readonly) {
         lg_request_finish(&disk->path.finished, request, -EROFS);
@@ -124,13 +127,18 @@ static bool checks_path(const struct lg_request *request)
     return request->kind == LG_PROBE || (request->kind == LG_READ && request->range.offset == 0);
 }
 
-/* Whether the answer rests on a lease that a pause of this machine could have outlived. */
+/* Whether the cache rests on a lease that a pause of this machine could have outlived. */
+static bool doubts_lease(const struct lg_disk *disk)
+{
+    return has_successor(disk) &&
+           !lg_tenure_trusts_clock(&disk->tenure, &disk->session.claim, disk->path.now);
+}
+
 static bool needs_proof(const struct lg_disk *disk, const struct lg_request *request)
 {
     if (!request->from_memory || request->result || !has_successor(disk))
         return false;
-    return checks_path(request) ||
-           !lg_tenure_trusts_clock(&disk->tenure, &disk->session.claim, disk->path.now);
+    return checks_path(request) || doubts_lease(disk);
 }
 
 static void answer(struct lg_disk *disk, struct lg_request *request)
@@ -148,6 +156,7 @@ static void answer(struct lg_disk *disk, struct lg_request *request)
         request->result = -EIO;
     if (request->result == -ENOTCONN && !checks_path(request))
         lg_steering_note_failure(&disk->steering, &disk->tenure.self, disk->path.now);
+    disk->unanswered -= request != &disk->last_flush;
     count(&disk->path.stats, request);
     if (lg_disk_log_note_answer(&disk->log, request, disk->path.now)) {
         struct lg_disk_status status = lg_disk_status(disk);
@@ -235,6 +244,8 @@ static void follow_claim(struct lg_disk *disk)
     /* A reader's lock does not keep writers out on every engine, but a snapshot has none. */
     path->may_cache = disk->tenure.number && (!address->readonly || address->snapshot);
     path->lease_valid = claim && path->now < claim->lease_end;
+    path->bypass_cache = disk->unanswered < PROOF_SHARERS && !path->queue.abilities.quick_records &&
+                         doubts_lease(disk);
     if (claim && !claim->obstacle && claim->record.size <= claim->volume_size)
         path->size = MAX(path->size, claim->record.size);
 }

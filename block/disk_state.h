@@ -24,6 +24,7 @@ struct lg_disk {
     bool was_ready;
     bool closing;
 
+    unsigned unanswered; /* requests that have been submitted */
     GQueue arrivals;
     GQueue refused;
     uint64_t held_generation;     /* of the last claim that took the LUN */

@@ -73,6 +73,7 @@ struct lg_abilities {
     /* A read's buffer is filled through its address and never pinned, so it can be remapped. */
     bool can_borrow;
     bool slow_zero;        /* zeroing takes about as long as writing */
+    bool quick_records;    /* reading a record takes no longer than a small read */
     bool solid_state;      /* the store is known to have no disk that spins */
     uint32_t max_transfer; /* bytes in one read or write */
     uint32_t discard_unit; /* the least that a discard gives back, at that alignment */

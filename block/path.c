@@ -2,7 +2,7 @@
 
 static bool serves_from_cache(const struct lg_path *path)
 {
-    return path->may_cache && path->lease_valid && path->cache.limit;
+    return path->may_cache && path->lease_valid && !path->bypass_cache && path->cache.limit;
 }
 
 static void finish_from_cache(struct lg_path *path, struct lg_request *request)

@@ -14,8 +14,9 @@ struct lg_path {
     /* The disk keeps these current. */
     int64_t now;
     uint64_t size;
-    bool may_cache;   /* nobody else writes, so what passes through can be kept */
-    bool lease_valid; /* and that is still certain, so what is kept can be served */
+    bool may_cache;    /* nobody else writes, so what passes through can be kept */
+    bool lease_valid;  /* and that is still certain, so what is kept can be served */
+    bool bypass_cache; /* the engine would be quicker */
     /* Called when the engine has lost its connection or its lock. */
     void (*broken)(struct lg_path *path);
 

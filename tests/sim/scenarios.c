@@ -12,6 +12,7 @@ static const struct setup usual_setup = {
     .preferred = MAX_GATEWAYS,
     .abilities = {.sync = LG_SYNC_PER_WRITE,
                   .fenced = true,
+                  .quick_records = true,
                   .max_transfer = LG_MIB,
                   .queue_depth = 64,
                   .merge_window = 4},

@@ -128,6 +128,28 @@ static void second_host_waits_for_a_paused_owners_only_one(void)
     gateway_set(a, MACHINE_FROZEN, false);
 }
 
+static bool lone_read_hits_the_cache(void)
+{
+    setup.abilities.quick_records = false;
+    start();
+    write_through(0, a);
+    finish_io();
+    host_issue(&hosts[0], LG_READ, BLOCK, 1, false, a);
+    finish_io();
+    return lg_disk_stats(gateway_disk(a)).cache_hits > 0;
+}
+
+static void lone_read_spares_itself_a_slow_proof(void)
+{
+    require(!lone_read_hits_the_cache(), "it waited for a proof, where the engine is quicker");
+}
+
+static void lone_host_keeps_the_cache(void)
+{
+    setup.hosts = 1;
+    require(lone_read_hits_the_cache(), "it went to the engine, though it needed no proof");
+}
+
 static void require_flush(struct gateway *gateway, bool fails)
 {
     unsigned failures = hosts[0].failures;
@@ -208,6 +230,8 @@ const struct scenario sicknesses[] = {
     SCENARIO(cached_read_after_a_hidden_pause),
     SCENARIO(lone_host_returns_after_a_hidden_pause),
     SCENARIO(second_host_waits_for_a_paused_owners_only_one),
+    SCENARIO(lone_read_spares_itself_a_slow_proof),
+    SCENARIO(lone_host_keeps_the_cache),
     SCENARIO(loss_in_a_handover),
     SCENARIO(loss_outlives_its_owner),
     SCENARIO(outdated_owner),

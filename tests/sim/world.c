@@ -19,6 +19,7 @@ static void choose_engine(void)
     abilities->fenced = !one_in(3);
     abilities->sync = between(LG_SYNC_ALWAYS, LG_SYNC_BY_FLUSH);
     abilities->max_transfer = (one_in(4) ? between(4, 16) : MAX_SECTORS) * SECTOR;
+    abilities->quick_records = !one_in(4);
     abilities->discard_unit = SECTOR;
     abilities->queue_depth = one_in(4) ? between(1, 4) : 64;
     abilities->merge_window = between(1, 4);

@@ -40,6 +40,7 @@ static int file_open(const struct lg_address *address, struct lg_volume **volume
                              .max_transfer = 4 * LG_MIB,
                              .discard_unit = 4 * LG_KIB,
                              .queue_depth = FILE_QUEUE_DEPTH,
+                             .quick_records = true,
                              .merge_window = 4},
         .address = address,
         .path = g_steal_pointer(&path),

@@ -111,6 +111,7 @@ int ceph_set_abilities(struct ceph_volume *ceph, GError **error)
                                                                         : LG_SYNC_ALWAYS,
         .fenced = !ceph->volume.fence_remedy,
         .can_borrow = true,
+        .quick_records = true,
         .slow_zero = true,
         .solid_state = ceph_is_solid_state(ceph),
         .max_transfer = 32 * LG_MIB,
