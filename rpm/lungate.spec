@@ -26,7 +26,7 @@ BuildRequires:  pkgconfig(libxxhash) >= 0.8
 BuildRequires:  python3-devel
 BuildRequires:  systemd-rpm-macros
 %if %{with gluster}
-BuildRequires:  pkgconfig(glusterfs-api)
+BuildRequires:  pkgconfig(glusterfs-api) >= 7.10
 %endif
 %if %{with rbd}
 BuildRequires:  librados-devel
@@ -64,7 +64,7 @@ Lets Lungate keep a volume in a local file.
 %package engine-gluster
 Summary:        GlusterFS volumes for Lungate
 Requires:       %{name}-common%{?_isa} = %{version}-%{release}
-Requires:       glusterfs-client-xlators
+Requires:       glusterfs-client-xlators >= 10
 
 %description engine-gluster
 Lets Lungate keep a volume in a file on GlusterFS.

@@ -18,8 +18,10 @@ function(lungate_engine name)
 endfunction()
 
 lungate_engine(file SOURCES file/file.c file/io.c file/manage.c PACKAGES liburing)
-lungate_engine(gluster PACKAGES glusterfs-api
-  SOURCES gluster/connection.c gluster/gluster.c gluster/io.c gluster/manage.c gluster/options.c)
+# The fence needs GlusterFS 10. This package's version is 7, and then GlusterFS's own.
+lungate_engine(gluster PACKAGES glusterfs-api>=7.10 SOURCES
+  gluster/connection.c gluster/getspec.c gluster/gluster.c gluster/io.c gluster/lock.c
+  gluster/manage.c gluster/options.c gluster/supported.c gluster/volfile.c)
 lungate_engine(rbd rbd rados
   SOURCES rbd/cluster.c rbd/io.c rbd/lock.c rbd/manage.c rbd/medium.c rbd/options.c rbd/rbd.c)
 lungate_engine(sheepdog SOURCES

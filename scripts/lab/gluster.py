@@ -1,7 +1,9 @@
 """A real GlusterFS server in a lab: one glusterd, and a process for each brick."""
 
+import itertools
 import os
 import shutil
+import stat
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,14 +17,25 @@ from lab.filesystem import LoopFileSystem
 from lab.machine import wait_for
 from lab.namespace import SERVER, Lab
 
-Kind = Literal["replica3", "arbiter", "sharded", "plain"]
+Kind = Literal["replica3", "arbiter", "sharded", "plain",
+               "replica2", "replica4", "thin-arbiter", "dispersed"]
 
-_LAYOUTS: dict[Kind, list[str]] = {
-    "replica3": ["replica", "3"],
-    "arbiter": ["replica", "3", "arbiter", "1"],
-    "sharded": ["replica", "3"],
-    "plain": [],
+# The bricks in one set, and the words for `volume create`.
+_LAYOUTS: dict[Kind, tuple[int, str]] = {
+    "replica3": (3, "replica 3"),
+    "arbiter": (3, "replica 3 arbiter 1"),
+    "sharded": (3, "replica 3"),
+    "plain": (1, ""),
+    "replica2": (2, "replica 2"),
+    "replica4": (4, "replica 4"),
+    "thin-arbiter": (3, "replica 2 thin-arbiter 1"),
+    "dispersed": (3, "disperse 3 redundancy 1"),
 }
+_THIN_ARBITER_PORT = 24100
+
+
+def _brick_names(bricks: Sequence[Path]) -> list[str]:
+    return [f"{SERVER}:{brick}" for brick in bricks]
 
 
 class GlusterCluster:
@@ -65,6 +78,18 @@ class GlusterCluster:
     def gluster(self, *arguments: str) -> str:
         return self.lab.run(["gluster", "--mode=script", *arguments]).stdout
 
+    def _start_thin_arbiter(self, folder: Path) -> None:
+        """glusterd does not run it. A lab has room for one."""
+        (folder / ".glusterfs/indices").mkdir(parents=True, exist_ok=True)
+        volfile = folder.parent / "thin-arbiter.vol"
+        volfile.write_text(Path("/etc/glusterfs/thin-arbiter.vol").read_text().replace(
+            "/mnt/thin-arbiter", str(folder)))
+        self.lab.run(["glusterfsd", f"--volfile={volfile}", "--volfile-id=ta",
+                      "--pid-file=/run/gluster/thin-arbiter.pid",
+                      f"--xlator-option=ta-server.transport.socket.bind-address={self.host}",
+                      f"--xlator-option=ta-server.transport.socket.listen-port={_THIN_ARBITER_PORT}"
+                      ])
+
     def create_volume(self, name: str, kind: Kind = "replica3", *,
                       options: Mapping[str, str] | None = None,
                       brick_size: int | None = None) -> "GlusterVolume":
@@ -78,12 +103,15 @@ class GlusterCluster:
             if brick_size is not None:
                 volume.disks.append(LoopFileSystem(self.lab, brick.parent, brick_size))
         # Without `force`, Gluster refuses replicas that share a host.
-        self.gluster("volume", "create", name, *_LAYOUTS[kind],
-                     *(f"{self.host}:{brick}" for brick in volume.bricks), "force")
+        self.gluster("volume", "create", name, *_LAYOUTS[kind][1].split(),
+                     *_brick_names(volume.bricks), "force")
+        if kind == "thin-arbiter":
+            volume.set("client.ta-brick-port", str(_THIN_ARBITER_PORT))
+            self._start_thin_arbiter(volume.bricks.pop())
         if kind == "sharded":
             volume.set("features.shard", "on")
-        for option, value in (options or {}).items():
-            volume.set(option, value)
+        if options:
+            volume.set_all(options)
         volume.start_bricks()
         self.volumes.append(volume)
         return volume
@@ -98,10 +126,14 @@ class GlusterVolume:
         self.name = name
         self.kind = kind
         self._folder = self.lab.scratch / "gluster" / name
-        self.bricks = [self._folder / f"disk{index}" / "brick"
-                       for index in range(1 if kind == "plain" else 3)]
+        self._disk_numbers = itertools.count()
+        self.bricks = self._name_brick_set()
         self.disks: list[LoopFileSystem] = []  # under each brick, if they were given a size
         self._mounted = False
+
+    def _name_brick_set(self) -> list[Path]:
+        return [self._folder / f"disk{next(self._disk_numbers)}" / "brick"
+                for _ in range(_LAYOUTS[self.kind][0])]
 
     @property
     def data_bricks(self) -> list[Path]:
@@ -116,7 +148,14 @@ class GlusterVolume:
         return f"glfs/{self.name}@{self.cluster.host}/{path}"
 
     def set(self, option: str, value: str) -> None:
-        self.cluster.gluster("volume", "set", self.name, option, value)
+        self.set_all({option: value})
+
+    def set_all(self, options: Mapping[str, str]) -> None:
+        self.cluster.gluster("volume", "set", self.name, *itertools.chain(*options.items()))
+
+    def stop(self) -> None:
+        self.unmount()
+        self.cluster.gluster("volume", "stop", self.name, "force")
 
     def mount(self) -> Path:
         """Mounts the volume through FUSE, once, and returns the mount's path in the lab."""
@@ -179,6 +218,9 @@ class GlusterVolume:
     def start_bricks(self) -> None:
         """Starts every brick that is down."""
         self.cluster.gluster("volume", "start", self.name, "force")
+        self._wait_for_bricks()
+
+    def _wait_for_bricks(self) -> None:
         wait_for(f"the bricks of {self.name}",
                  lambda: all(map(self.brick_pid, range(len(self.bricks)))))
 
@@ -195,6 +237,38 @@ class GlusterVolume:
                              f"{self.cluster.host}:{new}", "commit", "force")
         self.bricks[index] = new
         wait_for("the new brick", lambda: self.brick_pid(index))
+
+    def add_brick_set(self) -> None:
+        """Makes the volume a distributed one, or a wider one. No file moves."""
+        new = self._name_brick_set()
+        for brick in new:
+            brick.parent.mkdir()
+        self.cluster.gluster("volume", "add-brick", self.name, *_brick_names(new), "force")
+        self.bricks += new
+        self._wait_for_bricks()
+
+    def brick_set_of(self, path: str) -> list[Path]:
+        """The bricks that hold a file. Others may have an empty, sticky pointer to it."""
+        return [brick for brick in self.bricks if (file := self.lab.path(brick / path)).exists()
+                and not file.stat().st_mode & stat.S_ISVTX]
+
+    def rebalance(self) -> None:
+        self.cluster.gluster("volume", "rebalance", self.name, "start", "force")
+        self._wait_for_migration("rebalance", self.name)
+
+    def remove_bricks(self, bricks: Sequence[Path],
+                      step: Literal["start", "stop", "commit"]) -> None:
+        """One step of `remove-brick`. The first returns when Gluster has moved what it will."""
+        command = ["remove-brick", self.name, *_brick_names(bricks)]
+        self.cluster.gluster("volume", *command, step)
+        if step == "start":
+            self._wait_for_migration(*command)
+        elif step == "commit":
+            self.bricks = [brick for brick in self.bricks if brick not in bricks]
+
+    def _wait_for_migration(self, *command: str) -> None:
+        wait_for("files to move", lambda: "completed" in self.cluster.gluster(
+            "volume", *command, "status"), interval=1)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ import itertools
 from contextlib import ExitStack
 
 import pytest
+from gluster_volumes import Image
 
 from lab.load import MIB
 from lab.ring_gateways import RingGateway
@@ -72,3 +73,10 @@ def share(gateways, store, name):
             paths[-1].wait(state="ready", role="standby" if paths[1:] else "owner")
         return paths
     return share
+
+
+@pytest.fixture
+def new_image(stores):
+    """Makes a Gluster volume with one image, as gluster_volumes.Image does."""
+    with ExitStack() as stack:
+        yield lambda *words, **named: stack.enter_context(Image(stores.gluster, *words, **named))

@@ -3,7 +3,9 @@
 #include "block/dial.h"
 #include "block/host.h"
 
+#include <link.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define CONNECT_LIMIT (10 * LG_SECOND)
@@ -17,6 +19,9 @@
 #define UNREACHABLE_LIMIT (120 * LG_SECOND)
 /* glfs_init() cannot be interrupted, so a hung server costs a thread until it wakes. */
 #define MAX_HUNG_ATTEMPTS 8
+/* Older clients accept strict-locks, and still reopen a descriptor that has lost its lock. */
+#define MIN_GLUSTER_VERSION 10
+#define CLIENT_XLATOR "/xlator/protocol/client.so"
 
 /* Each has a thread, which makes the client, waits until nobody needs it, and ends it. */
 struct gluster_connection {
@@ -53,9 +58,42 @@ static const char *const client_options[][3] = {
     {"*-md-cache", "pass-through", "true"},
     {"*-nl-cache", "pass-through", "true"},
     {"*-quick-read", "max-file-size", "0"},
+    /*
+     * After a rebalance a client looks for a shard where it used to belong. With this on it looks
+     * no further, and makes an empty shard, so the data reads as zeros.
+     */
+    {"*-dht", "lookup-optimize", "off"},
     /* These only add a hop to asynchronous calls. */
     {"*-io-threads", "pass-through", "true"},
 };
+
+static int find_version(struct dl_phdr_info *module, size_t size G_GNUC_UNUSED, void *data)
+{
+    char **version = data;
+
+    if (!g_str_has_suffix(module->dlpi_name, CLIENT_XLATOR))
+        return 0;
+
+    g_autofree char *folder =
+        g_strndup(module->dlpi_name, strlen(module->dlpi_name) - strlen(CLIENT_XLATOR));
+
+    *version = g_path_get_basename(folder);
+    return 1;
+}
+
+/* libgfapi has no call for its version, but loads its translators from a folder of that name. */
+static int require_version(GError **error)
+{
+    g_autofree char *version = NULL;
+
+    dl_iterate_phdr(find_version, &version);
+    if (version && strtol(version, NULL, 10) >= MIN_GLUSTER_VERSION)
+        return 0;
+    return lg_fail(
+        error, ENOPKG,
+        "libgfapi %d or later is needed to fence a gateway, and this one's version is %s",
+        MIN_GLUSTER_VERSION, version ?: "unknown");
+}
 
 static int start_client(glfs_t *client, const struct lg_address *address, unsigned first_server,
                         GError **error)
@@ -77,7 +115,7 @@ static int start_client(glfs_t *client, const struct lg_address *address, unsign
             return lg_fail_errno(error, errno, "cannot set the client option %s", option[1]);
     }
     if (glfs_init(client) == 0)
-        return 0;
+        return require_version(error);
     if (errno == ENOENT)
         return lg_fail(error, ENOENT, "there is no Gluster volume named %s", address->volume);
     return lg_fail(error, ENOTCONN,

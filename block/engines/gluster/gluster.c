@@ -1,13 +1,10 @@
-/* Opening, locking and records. */
+/* Opening, and records. */
 #include "block/engines/gluster/gluster.h"
 
 #include "block/engines/image_file.h"
-#include "block/loop.h"
 
 #include <fcntl.h>
 #include <string.h>
-
-#define BRICK_CHECK_INTERVAL (2 * LG_SECOND)
 
 int gluster_errno(int errnum)
 {
@@ -55,114 +52,44 @@ void gluster_close_fd(glfs_fd_t *fd)
     }
 }
 
-static int open_fds(const struct gluster_volume *gluster, glfs_fd_t **fd, glfs_fd_t **seek_fd,
-                    GError **error)
+int gluster_open_fds(const struct gluster_volume *gluster, glfs_fd_t **fd, glfs_fd_t **seek_fd,
+                     GError **error)
 {
     const struct lg_address *address = gluster->address;
 
+    /* Without O_NONBLOCK, a write that meets a mandatory lock waits on the brick for its end. */
     *fd = glfs_open(gluster_client(gluster->connection), address->path,
-                    address->readonly ? O_RDONLY : O_RDWR);
+                    O_NONBLOCK | (address->readonly ? O_RDONLY : O_RDWR));
     *seek_fd = *fd ? glfs_dup(*fd) : NULL;
-    if (!*seek_fd || set_lock_owner(*fd, gluster->lock_owner) != 0)
+    if (!*seek_fd || set_lock_owner(*fd, gluster->lock_owner) != 0 ||
+        set_lock_owner(*seek_fd, 0) != 0)
         return gluster_fail(error, "open", address);
     return 0;
 }
 
-static int call_lock(const struct gluster_volume *gluster, glfs_fd_t *fd, int command, bool unlock,
-                     GError **error)
+int gluster_look_up(const struct gluster_volume *gluster, struct stat *status, GError **error)
 {
-    struct flock whole_file = {.l_type = unlock                       ? F_UNLCK
-                                         : gluster->address->readonly ? F_RDLCK
-                                                                      : F_WRLCK};
+    const struct lg_address *address = gluster->address;
 
-    if (glfs_posix_lock(fd, command, &whole_file) == 0)
-        return 0;
-    return errno == EAGAIN ? lg_fail_in_use(error) : gluster_fail(error, "lock", gluster->address);
+    if (glfs_stat(gluster_client(gluster->connection), address->path, status) != 0)
+        return gluster_fail(error, "open", address);
+    if (status->st_ino != gluster->inode)
+        return lg_fail(error, ENOTCONN, "%s has been replaced", address->path);
+    return 0;
 }
 
-static unsigned count_bricks(const char *path_info)
+static int open_image(struct gluster_volume *gluster, GError **error)
 {
-    unsigned count = 0;
-
-    for (const char *at = path_info; (at = strstr(at, "<POSIX(")); at++)
-        count++;
-    return count;
-}
-
-/* Whether a brick is up that our descriptor does not reach. */
-static bool misses_a_brick(const struct gluster_volume *gluster)
-{
-    static const char key[] = "trusted.glusterfs.pathinfo";
-    char by_name[16384] = "", by_fd[sizeof(by_name)] = "";
-
-    glfs_getxattr(gluster_client(gluster->connection), gluster->address->path, key, by_name,
-                  sizeof(by_name) - 1);
-    glfs_fgetxattr(gluster->fd, key, by_fd, sizeof(by_fd) - 1);
-    return count_bricks(by_name) > count_bricks(by_fd);
-}
-
-static bool same_file(glfs_fd_t *a, glfs_fd_t *b)
-{
-    struct stat first, second;
-
-    return !glfs_fstat(a, &first) && !glfs_fstat(b, &second) && first.st_ino == second.st_ino;
-}
-
-/*
- * The fence is that a locked descriptor is never reopened on a brick that it has lost. So a brick
- * that returns gets no writes, and never heals, until the lock moves to a new descriptor.
- */
-static int move_lock(struct gluster_volume *gluster, GError **error)
-{
-    glfs_fd_t *fd, *seek_fd;
-    int result = open_fds(gluster, &fd, &seek_fd, error);
-
-    if (!result && !same_file(fd, gluster->fd))
-        result = lg_fail(error, ENOTCONN, "%s has been replaced", gluster->address->path);
-    gluster_pause(gluster);
-    /* If the old one still reaches a quorum afterwards, nobody had the lock in between. */
-    result = result ?: call_lock(gluster, fd, F_SETLK, false, error)
-                    ?: call_lock(gluster, gluster->fd, F_GETLK, false, error);
-    if (!result) {
-        glfs_fd_t *old = gluster->fd, *old_seek = gluster->seek_fd;
-
-        gluster->fd = fd;
-        gluster->seek_fd = seek_fd;
-        fd = old;
-        seek_fd = old_seek;
-    }
-    gluster_close_fd(seek_fd);
-    gluster_close_fd(fd);
-    gluster_resume(gluster);
-    return result;
-}
-
-static int gluster_lock(struct lg_volume *volume, GError **error)
-{
-    struct gluster_volume *gluster = gluster_of(volume);
-    int result = call_lock(gluster, gluster->fd, F_SETLK, false, error);
     struct stat status;
+    int result = gluster_refuse_dispersed(gluster->connection, gluster->address, error)
+                     ?: gluster_open_fds(gluster, &gluster->fd, &gluster->seek_fd, error);
 
-    /* Learn which bricks the last holder left good. */
-    if (!result && !gluster->locked &&
-        glfs_stat(gluster_client(gluster->connection), gluster->address->path, &status) != 0)
-        result = gluster_fail(error, "examine", gluster->address);
-    if (!result && lg_now() >= gluster->next_brick_check) {
-        gluster->next_brick_check = lg_now() + BRICK_CHECK_INTERVAL;
-        if (misses_a_brick(gluster))
-            result = move_lock(gluster, error);
-    }
-    gluster->locked |= !result;
-    return result;
-}
-
-static int gluster_unlock(struct lg_volume *volume, GError **error)
-{
-    struct gluster_volume *gluster = gluster_of(volume);
-
-    gluster->locked = false;
-    gluster->next_brick_check = 0;
-    return call_lock(gluster, gluster->fd, F_SETLK, true, error);
+    if (result)
+        return result;
+    if (glfs_fstat(gluster->fd, &status) != 0)
+        return gluster_fail(error, "examine", gluster->address);
+    gluster->inode = status.st_ino;
+    return 0;
 }
 
 static void gluster_close(struct lg_volume *volume)
@@ -177,6 +104,7 @@ static void gluster_close(struct lg_volume *volume)
     g_mutex_clear(&gluster->gate);
     g_cond_clear(&gluster->drained);
     g_free(volume->fence_remedy);
+    g_free(gluster->volfile);
     g_free(gluster);
 }
 
@@ -204,7 +132,7 @@ static int gluster_open(const struct lg_address *address, struct lg_volume **vol
     g_mutex_init(&gluster->seek_lock);
     g_mutex_init(&gluster->gate);
     g_cond_init(&gluster->drained);
-    result = open_fds(gluster, &gluster->fd, &gluster->seek_fd, error);
+    result = open_image(gluster, error);
     gluster_note_reachable(connection, result != -ENOTCONN);
     if (result) {
         gluster_close(&gluster->volume);
@@ -221,9 +149,9 @@ static int gluster_get_size(struct lg_volume *volume, uint64_t *size, GError **e
     struct stat status;
 
     /* By name: a lookup asks every brick, and refreshes the size of a sharded file. */
-    if (glfs_stat(gluster_client(gluster->connection), gluster->address->path, &status) != 0)
-        return gluster_fail(error, "open", gluster->address);
-    return image_size(&status, gluster->address->path, size, error);
+    return gluster_look_up(gluster, &status, error)
+               ?: gluster_confirm_fence(gluster, error)
+               ?: image_size(&status, gluster->address->path, size, error);
 }
 
 static int gluster_get_record(struct lg_volume *volume, const char *name, char **text,

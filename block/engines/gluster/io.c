@@ -19,7 +19,11 @@ static void finish(struct lg_op *op, int64_t result)
 static void fail(struct lg_op *op, int errnum)
 {
     /* An open file that is missing, or that turns read-only, has lost bricks or quorum. */
-    finish(op, errnum == ENOENT || errnum == EROFS ? -ENOTCONN : -gluster_errno(errnum));
+    bool lost_bricks = errnum == ENOENT || errnum == EROFS;
+    /* A lock has become mandatory. The next handle's lock allows for that. */
+    bool locked_out = errnum == EAGAIN || errnum == EBUSY;
+
+    finish(op, lost_bricks || locked_out ? -ENOTCONN : -gluster_errno(errnum));
 }
 
 static void completed(glfs_fd_t *fd G_GNUC_UNUSED, ssize_t result,
@@ -90,10 +94,10 @@ static void start_blocking(struct lg_task *task)
     struct lg_op *op = lg_container_of(task, struct lg_op, engine_task);
     struct gluster_volume *gluster = op->engine_data;
     struct stat status;
+    int result = may_be_stale(gluster) ? gluster_look_up(gluster, &status, NULL) : 0;
 
-    if (may_be_stale(gluster) &&
-        glfs_stat(gluster_client(gluster->connection), gluster->address->path, &status) != 0)
-        fail(op, errno);
+    if (result)
+        fail(op, -result);
     else if (op->kind == LG_OP_MAP)
         map(gluster, op);
     else if (call_async(gluster->fd, op) != 0)

@@ -5,7 +5,12 @@
 
 static int resize(glfs_fd_t *fd, const struct lg_address *address, uint64_t size, GError **error)
 {
-    if (glfs_ftruncate(fd, (off_t)size, NULL, NULL) || glfs_fsync(fd, NULL, NULL))
+    int result = glfs_ftruncate(fd, (off_t)size, NULL, NULL);
+
+    /* A mandatory lock on a served image forbids that, but not allocating the new last byte. */
+    if (result && errno == EAGAIN)
+        result = glfs_fallocate(fd, 0, (off_t)size - 1, 1);
+    if (result || glfs_fsync(fd, NULL, NULL))
         return gluster_fail(error, "resize", address);
     return 0;
 }
@@ -34,7 +39,8 @@ static int create(const struct lg_address *address, uint64_t size,
 
     if (result)
         return result;
-    result = create_file(gluster_client(connection), address, size, error);
+    result = gluster_refuse_dispersed(connection, address, error)
+                 ?: create_file(gluster_client(connection), address, size, error);
     gluster_disconnect(connection);
     return result;
 }
@@ -55,21 +61,10 @@ static int grow(struct lg_volume *volume, uint64_t size, GError **error)
     return resize(gluster_of(volume)->fd, gluster_of(volume)->address, size, error);
 }
 
-static int query_lock(struct lg_volume *volume, enum lg_lock_state *state, GError **error)
-{
-    struct gluster_volume *gluster = gluster_of(volume);
-    struct flock lock = {.l_type = gluster->address->readonly ? F_RDLCK : F_WRLCK};
-
-    if (glfs_posix_lock(gluster->fd, F_GETLK, &lock))
-        return gluster_fail(error, "examine the lock of", gluster->address);
-    *state = lock.l_type == F_UNLCK ? LG_LOCK_FREE : LG_LOCK_HELD;
-    return 0;
-}
-
 const struct lg_management gluster_management = {
     .create = create,
     .remove = remove_volume,
     .grow = grow,
-    .query_lock = query_lock,
+    .query_lock = gluster_query_lock,
     .check = gluster_check,
 };
