@@ -110,6 +110,15 @@ class CephCluster:
             for osd in osds:
                 osd.send_signal(signal.SIGCONT)
 
+    def primary_osd(self, object_name: str) -> int:
+        """The one OSD that clients talk to about this object in `pool`."""
+        placement = json.loads(self.ceph("osd", "map", self.pool, object_name, "--format=json"))
+        return int(placement["acting_primary"])
+
+    def osd_ports(self, index: int) -> list[int]:
+        (osd,) = (osd for osd in self._osd_map()["osds"] if osd["osd"] == index)
+        return [int(entry["addr"].rpartition(":")[2]) for entry in osd["public_addrs"]["addrvec"]]
+
     def kill_osd(self, index: int) -> None:
         self._kill(f"osd.{index}")
 

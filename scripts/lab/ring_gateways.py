@@ -5,10 +5,12 @@
         second.write(0, bytes(512))
 """
 
+import struct
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Self
 
 from lab import scsi
@@ -89,24 +91,28 @@ class RingPath:
 
 
 class RingGateway:
-    """The gateway with portal group `tag`, among `of` gateways."""
+    """The gateway with portal group `tag`, among `of` gateways. suspended() needs `virtual`."""
 
-    def __init__(self, lab: Lab, tag: int, *, of: int) -> None:
+    def __init__(self, lab: Lab, tag: int, *, of: int, virtual: bool = False) -> None:
         self._lab = lab
         self.tag = tag
         self._tags = range(1, of + 1)
         self.name = f"gateway{tag}"
         self._number = lab.allocate_host_number()
         self._node = lab.add_node(self.name, self._number)
-        self.rig = RingRig(self._node, dbus=True)
+        self.rig = RingRig(self._node, dbus=True, shims=["still_clock"] if virtual else [])
         self.bus = Bus(lab, self.rig.bus_address)
         self.drain_file = self.rig.root / "var/lib/lungate/drained"
         self._target = self.rig.root / "sys/kernel/config/target/iscsi" / _TARGET
+        self._paused_file = self.rig.root / "paused"
+        self._virtual = virtual
 
     def __enter__(self) -> Self:
         put(self.rig.root / "etc/machine-id", uuid.uuid4().hex)
         for tag in self._tags:
-            put(self._target / f"tpgt_{tag}/enable", int(tag == self.tag))
+            put(self.portal_group(tag) / "enable", int(tag == self.tag))
+        if self._virtual:
+            self._paused_file.write_bytes(bytes(8))
         self.plug()
         self.rig.__enter__()
         return self
@@ -127,15 +133,21 @@ class RingGateway:
             for name, value in group.items():
                 put(lun.configfs / f"alua/gateway{tag}" / name, value)
             # The daemon reads these as it starts.
-            statistics = self._target / f"tpgt_{tag}/lun/lun_{lun.minor}/statistics"
+            statistics = self.portal_group(tag) / f"lun/lun_{lun.minor}/statistics"
             put(statistics / "scsi_port/indx", tag)
             put(statistics / "scsi_transport/proto_id", 5)
         lun.set_serial(serial or default_serial(lun.cfgstring))
         return RingPath(self, lun)
 
+    def portal_group(self, tag: int) -> Path:
+        return self._target / f"tpgt_{tag}"
+
+    def set_host_name(self, name: str) -> None:
+        self._node.run(["hostname", name])
+
     def log_in(self, *initiators: str) -> None:
         """Makes these the hosts that are logged in here."""
-        put(self._target / f"tpgt_{self.tag}/dynamic_sessions", "\n".join(initiators))
+        put(self.portal_group(self.tag) / "dynamic_sessions", "\n".join(initiators))
 
     def plug(self) -> None:
         self._lab.plug("storage", self._number)
@@ -154,6 +166,21 @@ class RingGateway:
             yield
         finally:
             self._node.run(["ip", "rule", "delete", *rule])
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Meanwhile the daemon and its clock stand still. It stays unplugged afterwards."""
+        with self._paused_file.open("r+b", buffering=0) as file:
+            (earlier,) = struct.unpack("q", file.read())
+            self.rig.pause()
+            start = time.monotonic_ns()
+            try:
+                self.unplug()
+                yield
+            finally:
+                file.seek(0)
+                file.write(struct.pack("q", earlier + time.monotonic_ns() - start))
+                self.rig.resume()
 
     def power_off(self) -> None:
         """The daemon ends, and the servers are not told."""

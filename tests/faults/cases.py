@@ -3,20 +3,36 @@
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from lab.ceph import OSDS
 from lab.machine import wait_for
-from lab.ring_gateways import RingPath
-from lab.stores import GlusterStore, RbdStore
+from lab.ring_gateways import RingGateway, RingPath
+from lab.stores import GlusterStore, RbdStore, Store
 
 FENCED = ["gluster", "gluster-arbiter", "rbd"]
 UNFENCED = ["gluster-sharded", "sheepdog"]
 
 BLOCK = 4096
 X, Y, Z = (letter * BLOCK for letter in (b"X", b"Y", b"Z"))
+
+
+def serve_through(gateways: Sequence[RingGateway], address: str, size: int) -> list[RingPath]:
+    """A path through each gateway to one LUN, which the first owns."""
+    paths: list[RingPath] = []
+    for gateway in gateways:
+        paths.append(gateway.serve(address, size))
+        paths[-1].wait(state="ready", role="standby" if paths[1:] else "owner")
+    return paths
+
+
+def assert_stored(store: Store, name: str, data: bytes, offset: int = 0) -> None:
+    for image in store.replicas(name):
+        with image.open("rb") as file:
+            file.seek(offset)
+            assert file.read(len(data)) == data, image
 
 
 def restart_servers_in_turn(store: GlusterStore | RbdStore) -> Iterator[None]:

@@ -4,6 +4,7 @@ import itertools
 from contextlib import ExitStack
 
 import pytest
+from cases import serve_through
 from gluster_volumes import Image
 
 from lab.load import MIB
@@ -44,8 +45,8 @@ def new_volume(tool):
 def gateways(lab, stores):
     """Starts this many gateways."""
     with ExitStack() as stack:
-        def gateways(count):
-            started = [stack.enter_context(RingGateway(lab, tag, of=count))
+        def gateways(count, virtual=False):
+            started = [stack.enter_context(RingGateway(lab, tag, of=count, virtual=virtual))
                        for tag in range(1, count + 1)]
             for gateway in started:
                 stack.callback(lambda g=gateway: print(g.name, *g.log_lines(), sep="\n"))
@@ -65,13 +66,9 @@ def name(new_volume, store):
 
 @pytest.fixture
 def share(gateways, store, name):
-    """Gives a path through each gateway to one LUN, which the first owns."""
-    def share(count=2, volume=name, size=16 * MIB):
-        paths = []
-        for gateway in gateways(count):
-            paths.append(gateway.serve(store.address(volume), size))
-            paths[-1].wait(state="ready", role="standby" if paths[1:] else "owner")
-        return paths
+    """Gives a path through each of several new gateways to one LUN, which the first owns."""
+    def share(count=2, volume=name, size=16 * MIB, virtual=False):
+        return serve_through(gateways(count, virtual), store.address(volume), size)
     return share
 
 

@@ -4,7 +4,8 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from cases import FENCED, UNFENCED, Writer, X, Y, Z, quorum_lost, restart_servers_in_turn
+from cases import (FENCED, UNFENCED, Writer, X, Y, Z, assert_stored, quorum_lost,
+                   restart_servers_in_turn)
 from marks import on
 
 from lab import scsi
@@ -12,11 +13,6 @@ from lab.load import MIB, Load
 from lab.machine import wait_for
 from lab.stores import GlusterStore
 from lab.stores import ROOM
-
-
-def assert_stored(store, name, data):
-    for image in store.replicas(name):
-        assert image.read_bytes()[:len(data)] == data, image
 
 
 @on(FENCED + UNFENCED, ci=["gluster"])

@@ -14,3 +14,5 @@ target_link_libraries(ring_shim PRIVATE PkgConfig::LIBNL ${CMAKE_DL_LIBS})
 
 add_library(ring_no_uring MODULE no_uring.c)
 add_library(ring_old_daemon MODULE old_daemon.c)
+add_library(ring_still_clock MODULE still_clock.c)
+target_link_libraries(ring_still_clock PRIVATE ${CMAKE_DL_LIBS})
