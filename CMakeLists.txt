@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(lungate VERSION 0.1.0 LANGUAGES C)
+project(lungate VERSION 0.2.0 LANGUAGES C)
 
 # tcmu-runner looks for handlers under /usr alone.
 if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)

@@ -8,7 +8,7 @@
 %global __requires_exclude ^liblungate-block
 
 Name:           lungate
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Replicated volumes as multipath iSCSI disks
 License:        Apache-2.0
@@ -198,5 +198,8 @@ Turns a cluster's claims into exports and iSCSI persistent volumes.
 %{_datadir}/lungate
 
 %changelog
+* Wed Jan 06 2027 The Lungate project - 0.2.0-1
+- Safe defaults; CHANGELOG.md has the upgrade steps
+
 * Sat Jan 02 2027 The Lungate project - 0.1.0-1
 - The first release

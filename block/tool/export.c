@@ -211,7 +211,9 @@ int command_retire(struct job *job, GError **error)
         g_strlcpy(new.changes, old.changes, sizeof(new.changes));
     else if (*old.serial && !g_str_equal(owner.owner.serial, new.serial))
         return fail_other_lun(volume, old.serial, error);
-    result = write_export(volume, &new, error);
+    if (job->changes)
+        result = set_changes(&new, job->changes, error);
+    result = result ?: write_export(volume, &new, error);
     if (!result && !is_retired(&owner))
         result = retire_owner(job, &owner, error);
     if (!result)

@@ -61,6 +61,8 @@ static const GOptionEntry require_options[] = {
     {0},
 };
 static const GOptionEntry retire_options[] = {
+    {"changes", 0, 0, G_OPTION_ARG_FILENAME, &job.changes,
+     "Replace the changes that the volume requires", "TEXT"},
     {"serial", 0, 0, G_OPTION_ARG_FILENAME, &job.serial, "The LUN's serial", "SERIAL"},
     {"confirm", 0, 0, G_OPTION_ARG_NONE, &job.confirm,
      "Vouch that an owner that does not answer is stopped, or powered off", NULL},

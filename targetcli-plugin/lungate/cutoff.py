@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lungate import changes, volumes
+from lungate import FIRST_RELEASE, changes, volumes
 from lungate.errors import LungateError
 from lungate.model import Export, Lun
 
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
     from lungate.transaction import Transaction
 
 
-def finish_withdrawal(change: Transaction, export: Export, earlier: list[Export]) -> bool:
+def finish_withdrawal(change: Transaction, export: Export, earlier: list[Export], *,
+                      must_release: bool) -> bool:
     """For once the others have applied `export`. Returns whether nothing is left for a repeat."""
+    for lun in export.luns:
+        for old in _forms(lun, earlier):
+            if not changes.same_volume(old.volume, lun.volume):
+                _mark_as_left(change, export, old)
     absent = change.absent(export, *earlier)
     serials = {lun.serial for lun in export.luns}
     removed = {lun.serial: lun for old in earlier for lun in old.luns if lun.serial not in serials}
@@ -24,14 +29,33 @@ def finish_withdrawal(change: Transaction, export: Export, earlier: list[Export]
             for lun in (*removed.values(), *export.luns)]
     if absent and all(done) and not export.deleted:
         change.outcome.warnings.append(f"{', '.join(absent)} serves no writable LUN of "
-                                       f"{export.name} until it has caught up")
+                                       f"{export.name} until it has caught up, unless its daemon "
+                                       f"is release {FIRST_RELEASE}")
     for lun in removed.values():
         if absent:
             change.outcome.warnings.append(f"once every gateway has caught up, 'lungate-volume "
                                            f"disown' frees {lun.volume} for another export")
-        else:
+            continue
+        try:
             volumes.release(change, export, lun)
+        except LungateError as error:
+            # A store that is gone for good must not fail every later change.
+            if must_release:
+                raise
+            change.outcome.warnings.append(f"{error}; 'lungate-volume disown' frees that volume")
     return all(done) or not (absent or change.outcome.errors)
+
+
+def _mark_as_left(change: Transaction, export: Export, old: Lun) -> None:
+    """Takes the hold out of a retired volume, so that only `publish --force` can revive it."""
+    try:
+        record = volumes.Record.of(volumes.inspect(change, export, old), old)
+    except LungateError:
+        # It was gone already, or the switch would have been refused.
+        return
+    if record.retired and record.holds:
+        volumes.retire(change, export, volumes.without_readonly(old),
+                       changes.to_text(record.required))
 
 
 def stop_outdated(change: Transaction, export: Export, lun: Lun, earlier: list[Export],

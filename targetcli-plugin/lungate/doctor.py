@@ -47,7 +47,8 @@ def _check_machines(asked: Survey) -> Iterator[Finding]:
         elif report["daemon"]["version"] != identity["version"]:
             yield Finding("advice", address, f"the daemon runs {report['daemon']['version']}, and "
                           f"{identity['version']} is installed",
-                          "lungate drain && systemctl restart tcmu-runner && lungate drain --end")
+                          "lungate apply --local && lungate drain && systemctl restart tcmu-runner "
+                          "&& lungate drain --end")
         if identity["version"] != own_version:
             yield Finding("advice", address, f"it has Lungate {identity['version']}, and this "
                           f"machine {own_version}", "install the same version everywhere")
@@ -84,7 +85,8 @@ def _check_exports(picture: dict[str, Any]) -> Iterator[Finding]:
              " is mismatched": "lungate apply, on that gateway; for another serial or block size, "
                                "log its hosts out first",
              "copy of the export is outdated": "lungate apply; if the gateway with the newer file "
-                                               "is gone for good, lungate publish {name}",
+                                               "is gone for good, lungate publish {name} "
+                                               "--force",
              "has moved to another volume": "lungate apply",
              " is needs-operator": "power its old owner off, then lungate takeover {name} "
                                    "--owner-is-off",

@@ -104,7 +104,7 @@ class Exports:
             was_there = any(lun.number == number for old in (*change.withdrawn, *change.copies)
                             for lun in old.luns)
             if was_there and all(lun.number != number for lun in export.luns):
-                return change.commit(export)
+                return change.commit(export, must_release=True)
             lun = export.lun(number)
             if len(export.luns) == 1:
                 raise invalid(f"that is the only LUN of {name}; use 'lungate delete'")
@@ -114,7 +114,8 @@ class Exports:
                 host, luns={seen: own for seen, own in host.luns.items() if own != number})
                 for host_name, host in export.hosts.items()}
             return change.commit(replace(
-                export, hosts=hosts, luns=tuple(other for other in export.luns if other != lun)))
+                export, hosts=hosts, luns=tuple(other for other in export.luns if other != lun)),
+                must_release=True)
 
     def allow(self, name: str, hosts: Sequence[str], *, force: bool = False) -> Outcome:
         """A host may be "any", which without CHAP needs `force`."""
@@ -131,6 +132,10 @@ class Exports:
                               f"'{ANY_HOST}' too")
             change.outcome.warnings += [f"{host} is not among the hosts of {name}"
                                         for host in sorted(denied - export.hosts.keys())]
+            if access.shared_login(export) and denied & export.hosts.keys():
+                change.outcome.warnings.append("a denied host still knows the login that the "
+                                               f"others share; run 'lungate set {name} "
+                                               "--new-secrets'")
             return change.commit(replace(export, hosts={
                 host: entry for host, entry in export.hosts.items() if host not in denied}))
 
@@ -214,7 +219,7 @@ class Exports:
         """
         with Transaction(self.site, name, overrule=True, force=force) as change:
             export = change.export
-            switched = {new for old in change.baselines for _, new in changes.switches(old, export)}
+            switched = {new for _, new in switch.pending(change, export)}
             # Without the note, nothing shows what an edit has taken away.
             cut_off = force or not change.node.store.published(name)
             for lun in export.luns:
@@ -359,15 +364,20 @@ def _with_new_lun(change: Transaction, export: Export, lun: Lun) -> Export:
 
 def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None:
     """Checks each new address of an old LUN, and retires the volumes that LUNs are leaving."""
+    switches = switch.pending(change, export)
     for new in {new for old in change.baselines for before, new in changes.same_luns(old, export)
                 if before.volume != new.volume}:
         info = volumes.inspect(change, export, new)
+        record = volumes.Record.of(info, new)
+        # An outdated gateway must not get back into service by making the LUN read-only.
+        if all(new != switched for _, switched in switches):
+            record.require_understood(change, new)
         # A LUN may return to a volume that it has left.
-        if not require_unexported(change, export, new) and not volumes.Record.of(info, new).retired:
+        if not require_unexported(change, export, new) and not record.retired:
             require_unowned(info, new)
         require_capacity(info, new)
         check_volume(change, export, new.volume)
-    if switches := [pair for old in change.baselines for pair in changes.switches(old, export)]:
+    if switches:
         change.check(export)
         switch.prepare(change, export, switches, compare=compare)
 

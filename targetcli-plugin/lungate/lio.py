@@ -207,11 +207,11 @@ class Lio:
             switches = (configfs.serial(folder) == lun.serial
                         and not changes.same_volume(volume, lun.volume))
             if switches:
+                # Hosts must have neither the old volume, nor other data under a mounted disk.
+                for gateway in export.gateways:
+                    self._unmap(export, gateway, {lun.number})
                 _require_switched(export, lun)
             if hosts := configfs.logins(export.iqn):
-                # They must have neither the old volume, nor other data under a mounted disk.
-                for gateway in export.gateways if switches else ():
-                    self._unmap(export, gateway, {lun.number})
                 state = ("is out of service" if switches
                          else "keeps its volume, serial and block size")
                 raise LungateError("in-use", f"LUN {lun.number} {state} until these log out: "

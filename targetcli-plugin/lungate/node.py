@@ -21,7 +21,7 @@ from lungate import __version__, configfs, conflicts, programs, savefile, stock
 from lungate.converge import Convergence, Ledger
 from lungate.errors import LungateError
 from lungate.files import write_atomically
-from lungate.store import Store
+from lungate.store import NOTES, PUBLISHED, Store
 
 BOOT_UNIT = "lungate-apply.service"
 LOCK_PATIENCE = 600
@@ -94,7 +94,9 @@ class Node:
 
     def write(self, name: str, text: str) -> None:
         with self._locked():
-            if self.store.texts([name]).get(name) != text:
+            # A writer may have been killed between a file and its note.
+            names = [name] if name.endswith(NOTES) else [name, name + PUBLISHED]
+            if self.store.texts(names) != dict.fromkeys(names, text):
                 self.store.write(name, text)
 
     def remove(self, name: str) -> None:

@@ -152,11 +152,23 @@ class Peers:
     def each(self, method: str, only: Iterable[str] | None = None, /,
              **arguments: Any) -> dict[str, Any]:
         """The answers of all that can be reached. Any other failure is raised."""
-        answers = {}
+        answers, failures = self.try_each(method, only, **arguments)
+        if failures:
+            raise next(iter(failures.values()))
+        return answers
+
+    def try_each(self, method: str, only: Iterable[str] | None = None, /,
+                 **arguments: Any) -> tuple[dict[str, Any], dict[str, LungateError]]:
+        """The answers and the failures of all that can be reached."""
+        answers, failures = {}, {}
 
         def ask(address: str) -> None:
-            with suppress(LinkLost):
+            try:
                 answers[address] = self.call(address, method, **arguments)
+            except LinkLost:
+                pass
+            except LungateError as error:
+                failures[address] = error
 
         addresses = self.among(self.links if only is None else only)
         pool = ThreadPoolExecutor(len(addresses) or 1)
@@ -171,7 +183,8 @@ class Peers:
                 future.result()
         finally:
             pool.shutdown(wait=False)
-        return {address: answers[address] for address in addresses if address in answers}
+        return ({address: answers[address] for address in addresses if address in answers},
+                {address: failures[address] for address in addresses if address in failures})
 
     def lock(self) -> None:
         """Every command takes the locks in the same order, so none waits for another for ever."""

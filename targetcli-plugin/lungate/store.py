@@ -104,9 +104,15 @@ class Store:
             self.write(export.name + PUBLISHED, exportfile.dump(export))
 
 
+def is_later_command(export: Export, published: Export) -> bool:
+    """A command enters its generation in `changed_on`, which an edit that raises it does not."""
+    return (export.generation > published.generation
+            and export.generation in export.changed_on.values())
+
+
 def require_published_volumes(export: Export, published: Export | None) -> None:
     """Only `publish` may act on an edited volume, since it retires the old one first."""
-    if not published or export.supersedes(published):
+    if not published or export.deleted or is_later_command(export, published):
         return
     for old, new in changes.switches(published, export):
         raise LungateError("conflict", f"{export.name}: LUN {new.number} was edited from "

@@ -1,13 +1,13 @@
 """Giving a LUN another volume, so that hosts never find two volumes behind one WWID.
 
 The old volume is retired, the two are compared, and the new one is held. Only then is the file
-written, and the commit lifts that hold. After an interruption at most one volume is in service.
+written. The commit marks the old volume as left, and then lifts the new one's hold. After an
+interruption at most one volume is in service.
 """
 
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import replace
 
 from lungate import changes, volumes
 from lungate.errors import LungateError
@@ -30,6 +30,24 @@ def require_idle(change: Transaction, export: Export, lun: Lun) -> None:
                            f"{lun.number}; log out first, or add --force if that gateway is off")
 
 
+def pending(change: Transaction, export: Export) -> list[tuple[Lun, Lun]]:
+    """The switches that `export` asks for, less those that some gateway has merely missed."""
+    return [(old, new) for baseline in change.baselines
+            for old, new in changes.switches(baseline, export)
+            if not _has_taken_place(change, export, old, new)]
+
+
+def _has_taken_place(change: Transaction, export: Export, old: Lun, new: Lun) -> bool:
+    if not any(lun.wwid == new.wwid and changes.same_volume(lun.volume, new.volume)
+               for baseline in change.baselines for lun in baseline.luns):
+        return False
+    try:
+        return volumes.Record.of(volumes.inspect(change, export, old), old).is_left
+    except LungateError:
+        # prepare() reports that.
+        return False
+
+
 def prepare(change: Transaction, export: Export, switches: list[tuple[Lun, Lun]], *,
             compare: bool) -> None:
     """All that precedes the commit of `export`. A refusal puts the old volumes back in service."""
@@ -46,6 +64,8 @@ def prepare(change: Transaction, export: Export, switches: list[tuple[Lun, Lun]]
     try:
         for old, new in switches:
             _leave(change, export, old, new, hold, compare, undo)
+        # A host may have logged in during a long comparison.
+        change.check(export)
         for _, new in switches:
             volumes.require(change, export, new, changes.to_text(hold), force=True)
             if not _is_held(change, export, new, hold):
@@ -60,7 +80,7 @@ def prepare(change: Transaction, export: Export, switches: list[tuple[Lun, Lun]]
 def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[str, int],
            compare: bool, undo: ExitStack) -> None:
     try:
-        held = _hold(change, export, old, hold, undo)
+        record, held = _hold(change, export, old, hold, undo)
     except LungateError as error:
         if error.kind in ("conflict", "exists"):
             raise
@@ -75,8 +95,7 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
     try:
         if held:
             change.progress(f"Retiring {held.volume}")
-            change.volume(export, "retire", held.volume, anywhere=True, options=[
-                f"--serial={held.serial}", *(["--confirm"] if change.force else [])])
+            volumes.retire(change, export, held, changes.to_text(record.required | hold))
         if compare:
             change.progress(f"Comparing {old.volume} with {new.volume}")
             change.volume(export, "compare", old.volume, new.volume, anywhere=True,
@@ -86,26 +105,36 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
         if error.kind == "mismatch":
             message += (f". LUN {old.number} keeps its volume; copy it again, or add --no-compare "
                         "to give hosts the other data")
+        if record.stops_all:
+            message += (f". It stays out of service until a switch succeeds, or 'lungate publish "
+                        f"{export.name}' is run on a file with the old volume")
         raise LungateError(error.kind, message) from None
 
 
 def _hold(change: Transaction, export: Export, old: Lun, hold: dict[str, int],
-          undo: ExitStack) -> Lun | None:
-    """Returns the LUN with an address that can write, or None if it has no record to retire."""
+          undo: ExitStack) -> tuple[volumes.Record, Lun | None]:
+    """Returns the record that it found, and the LUN with an address that can write to that.
+
+    There is no such LUN if the volume has no record to retire.
+    """
     info = volumes.inspect(change, export, old)
-    if volumes.is_read_only(change, export, old):
-        old = replace(old, volume=";".join(
-            part for part in old.volume.split(";") if part != "readonly"))
-        serials = {record["serial"] for record in (info["ownership"], info.get("export")) if record}
-        if old.serial not in serials or volumes.is_read_only(change, export, old):
-            return None
     record = volumes.Record.of(info, old)
+    if volumes.is_read_only(change, export, old):
+        old = volumes.without_readonly(old)
+        serials = {found["serial"] for found in (info["ownership"], info.get("export")) if found}
+        if old.serial not in serials or volumes.is_read_only(change, export, old):
+            return record, None
     record.require_understood(change, old)
-    volumes.require(change, export, old, changes.to_text(record.required | hold),
-                    force=record.stops_all)
-    undo.callback(_put_back, change, export, old, record)
+    text = changes.to_text(record.required | hold)
+    if record.retired:
+        volumes.retire(change, export, old, text)
+    else:
+        volumes.require(change, export, old, text, force=record.stops_all)
+    # A refusal must not revive a volume that an earlier command has stopped.
+    if not record.stops_all:
+        undo.callback(_put_back, change, export, old, record)
     # A file without extended attributes forgets it. Its one gateway is at hand.
-    return old if _is_held(change, export, old, hold) else None
+    return record, old if _is_held(change, export, old, hold) else None
 
 
 def _is_held(change: Transaction, export: Export, lun: Lun, hold: dict[str, int]) -> bool:

@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lungate import changes, cutoff, exportfile
+from lungate import FIRST_RELEASE, changes, cutoff, exportfile
 from lungate.errors import LungateError
 from lungate.model import Export, validate
 from lungate.peers import Peers, Site
 from lungate.programs import require_success
-from lungate.store import (NOTES, PUBLISHED, WITHDRAWN, newest, require_live,
+from lungate.store import (NOTES, PUBLISHED, WITHDRAWN, is_later_command, newest, require_live,
                            require_published_volumes)
 
 # What lungate-volume would say on any other gateway too.
@@ -95,17 +95,23 @@ class Transaction:
         for address, texts in held.items():
             if withdrawn := store.parse_note(self.name, texts.get(self.name + WITHDRAWN)):
                 self._withdrawn[address] = withdrawn
-            if address in self._copies:
-                self._published.append(
-                    store.parse_note(self.name, texts.get(self.name + PUBLISHED))
-                    or self._as_served(address))
+            if address not in self._copies:
+                continue
+            note = store.parse_note(self.name, texts.get(self.name + PUBLISHED))
+            if note:
+                self._published.append(note)
+            # A file from an editor has no note. After a switch by the first release, the note
+            # names the new volume though the old one was never retired.
+            if not note or self._overrule:
+                served = self._as_served(address, note or self._copies[address])
+                if not note or changes.switches(served, note):
+                    self._published.append(served)
         if self.current and not self._overrule:
             for published in self.baselines:
                 require_published_volumes(self.current, published)
 
-    def _as_served(self, address: str) -> Export:
-        """Stands in for the note that a file lacks if an earlier release or an editor made it."""
-        export = self._copies[address]
+    def _as_served(self, address: str, export: Export) -> Export:
+        """`export`, with the volumes that this gateway's daemon has."""
         report = self.peers.each("report", [address]).get(address, {"luns": {}})
         served = {entry["serial"]: entry["address"] for entry in report["luns"].values()}
         return replace(export, luns=tuple(replace(lun, volume=served.get(lun.serial, lun.volume))
@@ -134,7 +140,7 @@ class Transaction:
         """What a change is a change from: one version, or several after a conflict."""
         versions = [*self._published, *(
             copy for copy in self.copies
-            if not any(copy.generation <= published.generation for published in self._published))]
+            if all(is_later_command(copy, published) for published in self._published))]
         found: list[Export] = []
         for version in versions:
             if not (version.deleted or version in found
@@ -181,9 +187,11 @@ class Transaction:
 
         With `anywhere`, each gateway is tried in turn. The command must be safe to repeat.
         """
-        first = self.first_of(export.addresses)
+        reached = self.peers.among(export.addresses) or [self.first_of(export.addresses)]
+        upgraded = [address for address in reached
+                    if self.peers.identities[address]["version"] != FIRST_RELEASE] or reached
         errors = []
-        for address in self.peers.among(export.addresses) if anywhere else [first]:
+        for address in upgraded if anywhere else upgraded[:1]:
             try:
                 return require_success(self.peers.call(address, "volume", command=command,
                                                        operands=list(operands),
@@ -203,10 +211,12 @@ class Transaction:
             raise LungateError("in-use", f"{export.name} is in use by {', '.join(sorted(hosts))}; "
                                f"log out first{advice}")
 
-    def commit(self, export: Export, *, cut_off: bool = False) -> Outcome:
+    def commit(self, export: Export, *, cut_off: bool = False,
+               must_release: bool = False) -> Outcome:
         """An export that is unchanged keeps its generation, and is still handed out and applied.
 
         If it takes something away, or with `cut_off`, a gateway that lacks it stops serving.
+        With `must_release`, it is an error if a removed LUN's volume cannot be freed.
         """
         export = self.check(export)
         is_new = not self.current or (self.current.deleted and not export.deleted)
@@ -214,11 +224,13 @@ class Transaction:
                    if changes.takes_away(old, export)]
         if earlier:
             self._note_withdrawn(earlier[0])
+        self.outcome.behind, self.outcome.errors = {}, []
         self._hand_out(export)
         self._apply(export)
-        if (earlier or cut_off) and not cutoff.finish_withdrawal(self, export, earlier):
+        if (earlier or cut_off) and not cutoff.finish_withdrawal(self, export, earlier,
+                                                                 must_release=must_release):
             return self.outcome
-        self.peers.each("remove", self._withdrawn, name=self.name + WITHDRAWN)
+        self._ask_each("remove", self._withdrawn, name=self.name + WITHDRAWN)
         self._withdrawn = {}
         return self.outcome
 
@@ -256,17 +268,23 @@ class Transaction:
         # The author has it first, so that it never gives the same generation to another change.
         self.peers.call(self.author(export), "write", name=self.name, text=text)
         self.current = self.outcome.export = export
-        self.peers.each("write", name=self.name, text=text)
+        written = self._ask_each("write", self.peers.links, name=self.name, text=text)
         # For old volumes too: the commit that first named one may have been killed just here.
-        self.peers.each("note_exported", addresses=[lun.volume for lun in export.luns])
-        self._copies = dict.fromkeys(self.peers.links, export)
+        self._ask_each("note_exported", written, addresses=[lun.volume for lun in export.luns])
+        self._copies = dict.fromkeys(written, export)
         self._published = [export]
 
+    def _ask_each(self, method: str, only: Iterable[str], /, **arguments: Any) -> dict[str, Any]:
+        """A machine that fails is behind, and does not keep the change from the others."""
+        answers, failures = self.peers.try_each(method, only, **arguments)
+        for address, error in failures.items():
+            self.outcome.behind.setdefault(address, str(error).removeprefix(f"{address}: "))
+        return answers
+
     def _apply(self, export: Export) -> None:
-        concerned = self.peers.among(self._addresses)
+        concerned = self.peers.among(self._addresses & self._copies.keys())
         self.progress(f"Configuring {', '.join(concerned)}")
-        self.outcome.behind, self.outcome.errors = {}, []
-        for address, applied in self.peers.each("apply", concerned, names=[self.name]).items():
+        for address, applied in self._ask_each("apply", concerned, names=[self.name]).items():
             self.outcome.add_applied(address, applied)
         self.outcome.behind |= {address: reason for address, reason in self.peers.lost.items()
                                 if address in export.addresses}

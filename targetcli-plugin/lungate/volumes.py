@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from lungate import changes
@@ -47,9 +47,9 @@ def release(change: Transaction, export: Export, lun: Lun, *, purge: bool = Fals
         owner = inspect(change, export, lun)["ownership"]
         if owner and owner["serial"] not in ("", lun.serial, RETIRED_SERIAL):
             return
-        change.volume(export, "disown", lun.volume, options=["--confirm"])
+        change.volume(export, "disown", lun.volume, options=["--confirm"], anywhere=True)
         if purge:
-            change.volume(export, "delete", lun.volume)
+            change.volume(export, "delete", lun.volume, anywhere=True)
     except LungateError as error:
         if error.kind != "not-found":
             raise LungateError(error.kind, f"{export.name} no longer serves LUN {lun.number}, but "
@@ -64,6 +64,17 @@ def require(change: Transaction, export: Export, lun: Lun, text: str, *, force: 
     """From now on, only a gateway that has these changes serves the volume as this LUN."""
     change.volume(export, "require", lun.volume, anywhere=True, options=[
         f"--serial={lun.serial}", f"--changes={text}", *(["--force"] if force else [])])
+
+
+def retire(change: Transaction, export: Export, lun: Lun, text: str) -> None:
+    """From now on no gateway serves the volume. Its record keeps these changes."""
+    change.volume(export, "retire", lun.volume, anywhere=True, options=[
+        f"--serial={lun.serial}", f"--changes={text}", *(["--confirm"] if change.force else [])])
+
+
+def without_readonly(lun: Lun) -> Lun:
+    return replace(lun, volume=";".join(
+        part for part in lun.volume.split(";") if part != "readonly"))
 
 
 def new_hold(change: Transaction, export: Export) -> dict[str, int]:
@@ -96,6 +107,11 @@ class Record:
     def stops_all(self) -> bool:
         return self.retired or bool(self.holds)
 
+    @property
+    def is_left(self) -> bool:
+        """The switch has taken place, so another volume may have newer data."""
+        return self.retired and not self.holds
+
     def require_understood(self, change: Transaction, lun: Lun) -> None:
         """Fails if the record comes from a change that the gateways at hand know nothing of."""
         known = dict(sorted(entry for version in change.versions
@@ -103,7 +119,7 @@ class Record:
         witnesses = {_HOLD + changes.author_token(address) for address in change.holders}
         if change.takes_over:
             return
-        if not self.holds.keys() <= witnesses or (self.retired and not self.holds):
+        if not self.holds.keys() <= witnesses or self.is_left:
             news = f"LUN {lun.number} may have left {lun.volume} for a volume with newer data"
         elif any(known.get(author, 0) < needed for author, needed in self.required.items()):
             news = f"{lun.volume} has seen a change to {change.name} that this file lacks"

@@ -4,12 +4,14 @@ Files, locks, volumes and lungate-volume are real. LIO is a list of the exports 
 would serve; tests/cli/guests has the real one.
 """
 
+import errno
 import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lungate import FIRST_RELEASE
 from lungate.cli import run
 from lungate.exports import Exports
 from lungate.model import Export
@@ -32,10 +34,13 @@ class Machine(Node):
         self.fleet, self.address, self.addresses = fleet, address, {address}
 
     def identify(self) -> dict[str, str]:
-        return {"machine": self.address, "host": self.address, "version": "0"}
+        version = FIRST_RELEASE if self.address in self.fleet.not_upgraded else "0"
+        return {"machine": self.address, "host": self.address, "version": version}
 
     def write(self, name: str, text: str) -> None:
         self.fleet.step()
+        if self.address in self.fleet.full:
+            raise OSError(errno.ENOSPC, "No space left on device")
         super().write(name, text)
 
     def remove(self, name: str) -> None:
@@ -88,9 +93,15 @@ class Machine(Node):
         self.fleet.step()
         if command == "check" or (command == "require" and operands[0] in self.fleet.forgetful):
             return {}
-        if self.address in self.fleet.without_storage and command != "address":
+        if self.address in self.fleet.not_upgraded and command in ("require", "retire", "compare"):
+            return {"error": {"kind": "invalid", "message": "unknown command"}}
+        if command != "address" and (self.address in self.fleet.without_storage
+                                     or operands[0] in self.fleet.unreachable):
             return {"error": {"kind": "unreachable", "message": "the store does not answer"}}
-        return super().volume(command, operands, options)
+        report = super().volume(command, operands, options)
+        if self.address in self.fleet.not_upgraded:
+            report.pop("export", None)
+        return report
 
 
 class DeadLink:
@@ -105,9 +116,13 @@ class Fleet:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.down: set[str] = set()
-        # These answer, but cannot change LIO, or cannot reach the volumes.
+        # These answer, but cannot change LIO, reach the volumes, or write a file.
         self.failing: set[str] = set()
         self.without_storage: set[str] = set()
+        self.full: set[str] = set()
+        self.not_upgraded: set[str] = set()
+        # Volumes that no machine reaches.
+        self.unreachable: set[str] = set()
         # Volumes that drop their records, as a file without extended attributes does.
         self.forgetful: set[str] = set()
         self.served: dict[str, dict[str, Export]] = {A: {}, B: {}, C: {}}

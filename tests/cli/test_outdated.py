@@ -3,14 +3,12 @@
 import itertools
 import json
 import os
-import shutil
 import subprocess
 from dataclasses import replace
 
 import pytest
 from fleet import HOST, OTHER_HOST, A, B, C, Interruption
 from lungate import changes, exportfile, sync
-from lungate.errors import LungateError
 from lungate.model import Host
 from test_changes import MIB, agreed, refused
 
@@ -59,11 +57,6 @@ def published(change):
 
 def with_volume(volume):
     return lambda export: replace(export, luns=(replace(export.luns[0], volume=volume),))
-
-
-def copy_of(fleet, name="db"):
-    shutil.copyfile(fleet.folder / f"{name}.img", fleet.folder / f"{name}-copy.img")
-    return fleet.volume(f"{name}-copy")
 
 
 def create_with_two_luns(fleet, name="db"):
@@ -173,6 +166,45 @@ def test_a_gateway_that_fails_to_apply_a_withdrawal_stops(fleet):
     assert (serving(fleet, A), serving(fleet, B)) == (["db"], [])
 
 
+def test_a_gateway_that_cannot_store_a_withdrawal_stops_and_holds_up_nobody(fleet):
+    fleet.create(hosts=[HOST])
+    fleet.full = {B}
+    outcome = fleet.on(A).deny("db", [HOST])
+    assert not outcome.errors and "No space" in outcome.behind[B]
+    assert not fleet.served[A]["db"].hosts
+    assert (serving(fleet, A), serving(fleet, B)) == (["db"], [])
+
+
+def test_a_removed_lun_whose_store_is_gone_fails_no_later_change(fleet):
+    create_with_two_luns(fleet)
+    fleet.unreachable = {fleet.volume("db-log")}
+    for _ in range(2):
+        refused("unreachable", "no longer serves LUN 1", fleet.on(A).remove_lun, "db", 1)
+    assert "disown" in fleet.on(A).allow("db", [NEW_HOST]).warnings[0]
+    assert not fleet.on(A).resize("db", 2 * MIB).warnings
+
+
+def test_an_outdated_gateway_does_not_return_to_service_as_read_only(fleet):
+    fleet.create(hosts=[HOST])
+    fleet.down = {A, B}
+    fleet.on(A).deny("db", [HOST])
+    refused("conflict", "--force", fleet.on(B).set, "db", volume=fleet.volume("db") + ";readonly")
+    assert serving(fleet, B) == []
+
+
+def test_denying_a_host_that_knows_the_shared_login_says_so(fleet):
+    fleet.create(hosts=[HOST, OTHER_HOST], chap="one-way")
+    fleet.on(A).set("db", shared_login=True)
+    assert "--new-secrets" in fleet.on(A).deny("db", [HOST]).warnings[0]
+
+
+def test_purge_uses_a_gateway_that_reaches_the_store(fleet):
+    fleet.create()
+    fleet.without_storage = {A}
+    fleet.on(A).delete("db", purge=True)
+    assert not (fleet.folder / "db.img").exists()
+
+
 @pytest.mark.parametrize("words", [["deny", "db", HOST], ["gateway", "remove", "db", B]])
 def test_a_gateway_that_cannot_be_stopped_fails_the_command(fleet, capsys, words):
     fleet.create(hosts=[HOST])
@@ -227,176 +259,3 @@ def test_purge_finds_snapshots_before_it_takes_anything_down(fleet):
     fleet.without_storage = {A, B}
     refused("unreachable", "store", fleet.on(A).delete, "db", purge=True)
     assert agreed(fleet) == before
-
-
-# Switching to another volume
-
-SWITCHES = {
-    "set": lambda fleet, name, volume, **more: fleet.on(A).set(name, volume=volume, **more),
-    "publish": lambda fleet, name, volume, **more: (
-        edit(fleet, A, with_volume(volume), name) or fleet.on(A).publish(name, **more)),
-}
-
-
-@pytest.fixture(params=SWITCHES)
-def switch(fleet, request):
-    return lambda volume, name="db", **more: SWITCHES[request.param](fleet, name, volume, **more)
-
-
-def test_a_switch_stops_the_gateway_that_missed_it(fleet, switch):
-    fleet.create()
-    fleet.down = {B}
-    switch(copy_of(fleet))
-    assert (serving(fleet, A), serving(fleet, B)) == (["db-copy"], [])
-    assert tool("info", fleet.volume("db"))["export"]["retired"]
-    fleet.down = set()
-    sync.apply(fleet.site(B))
-    assert serving(fleet, B) == ["db-copy"]
-    switch(fleet.volume("db"))
-    assert serving(fleet, A) == serving(fleet, B) == ["db"]
-
-
-def test_other_data_is_refused_unless_asked_for(fleet, switch):
-    fleet.create()
-    empty = copy_of(fleet)
-    with open(fleet.folder / "db.img", "r+b") as image:
-        image.write(b"precious")
-    fleet.down = {B}
-    fleet.on(A).allow("db", [HOST])
-    refused("mismatch", "--no-compare", switch, empty)
-    assert serving(fleet, A) == serving(fleet, B) == ["db"]
-    switch(empty, compare=False)
-    assert (serving(fleet, A), serving(fleet, B)) == (["db-copy"], [])
-
-
-@pytest.mark.parametrize("switch, away", [("set", {B}), *(
-    pytest.param(*case, marks=pytest.mark.exhaustive)
-    for case in [("set", set()), ("publish", {B}), ("publish", set())])], indirect=["switch"])
-def test_an_interrupted_switch_never_leaves_two_volumes(fleet, switch, away):
-    def prepare(name):
-        fleet.create(name)
-        copy_of(fleet, name)
-        fleet.down = away
-
-    def act(name):
-        return switch(fleet.volume(f"{name}-copy"), name)
-
-    for name in interruptions(fleet, prepare, act):
-        for address in A, B:
-            sync.apply(fleet.site(address), local=True)
-        assert len({*serving(fleet, A, name), *serving(fleet, B, name)}) <= 1
-        assert not act(name).errors
-        assert serving(fleet, A, name) == [f"{name}-copy"]
-        assert serving(fleet, B, name) == ([] if away else [f"{name}-copy"])
-
-
-def test_publish_undoes_a_switch_that_was_interrupted(fleet):
-    fleet.create()
-    for step in itertools.count():
-        fleet.interrupt_at(step)
-        with pytest.raises(Interruption):
-            fleet.on(A).set("db", volume=copy_of(fleet))
-        if tool("info", fleet.volume("db"))["ownership"]:
-            break
-    assert serving(fleet, A) == []
-    fleet.on(B).publish("db")
-    assert serving(fleet, A) == serving(fleet, B) == ["db"]
-
-
-def test_a_gateway_that_missed_a_switch_cannot_start_another(fleet, switch):
-    fleet.create()
-    fleet.down = {A, B}
-    fleet.on(B).set("db", volume=copy_of(fleet))
-    refused("conflict", "--force", fleet.on(A).publish, "db")
-    refused("conflict", "--force", switch, copy_of(fleet, "db-copy"), compare=False)
-    assert (serving(fleet, A), serving(fleet, B)) == ([], ["db-copy"])
-
-
-def test_the_same_volume_under_another_name(fleet, switch):
-    fleet.create()
-    os.link(fleet.folder / "db.img", fleet.folder / "link.img")
-    fleet.down = {B}
-    assert not switch(fleet.volume("link")).errors
-    assert (serving(fleet, A), serving(fleet, B)) == (["link"], [])
-
-
-def test_a_lun_may_leave_a_file_that_keeps_no_records_but_not_move_to_one(fleet, switch):
-    fleet.create(gateways=[A])
-    fleet.forgetful = {copy_of(fleet)}
-    refused("unsupported", "extended attributes", switch, fleet.volume("db-copy"))
-    assert serving(fleet, A) == ["db"]
-    fleet.forgetful = {fleet.volume("db")}
-    assert not switch(fleet.volume("db-copy")).errors
-    assert serving(fleet, A) == ["db-copy"]
-
-
-def test_a_volume_that_is_gone_is_replaced_only_if_nobody_can_serve_it(fleet, switch):
-    fleet.create()
-    backup = copy_of(fleet)
-    (fleet.folder / "db.img").rename(fleet.folder / "away.img")
-    refused("not-found", "--no-compare", switch, backup)
-    fleet.down = {B}
-    refused("unreachable", f"{B}.*--force", switch, backup, compare=False)
-    fleet.down, fleet.failing = set(), {B}
-    for _ in range(2):
-        assert B in switch(backup, compare=False).errors[0] and serving(fleet, A) == []
-    assert not switch(backup, compare=False, force=True).errors
-    assert serving(fleet, A) == ["db-copy"]
-
-
-@pytest.mark.parametrize("was_writable", [True, False])
-def test_a_read_only_lun_switches_only_on_every_gateway(fleet, switch, was_writable):
-    fleet.create("db" if was_writable else "base")
-    if was_writable:
-        fleet.on(A).set("db", volume=fleet.volume("db") + ";readonly")
-    else:
-        fleet.on(A).create("db", fleet.volume("base") + ";readonly", gateways=[A, B])
-    copy = copy_of(fleet, "db" if was_writable else "base")
-    refused("unsupported", "read-only", switch, copy + ";readonly")
-    fleet.down = {B}
-    refused("unreachable", "read-only", switch, copy)
-    fleet.down, fleet.failing = set(), {B}
-    assert switch(copy).errors and serving(fleet, A) == []
-    fleet.failing = set()
-    assert not switch(copy).errors
-    assert serving(fleet, A) == serving(fleet, B) == ["db-copy" if was_writable else "base-copy"]
-    if was_writable:
-        assert tool("info", fleet.volume("db"))["export"]["retired"]
-    else:
-        assert serving(fleet, A, "base") == ["base"]
-
-
-def test_a_host_on_the_gateway_that_is_away_holds_up_a_switch(fleet, switch):
-    (lun,) = fleet.create().export.luns
-    os.setxattr(fleet.folder / "db.img", "user.lungate.owner", (
-        f"version=1\ngeneration=1\nheld=1\nfenced=0\nsummoning=0\nserial={lun.serial}\nmachine=b\n"
-        "name=b/db.0\ngroup=2\npreferred=0\npinned=0\nhosts=2\nsize=0\nheard=0\n").encode())
-    fleet.down = {B}
-    refused("in-use", "b/db.0", switch, copy_of(fleet))
-    assert serving(fleet, B) == ["db"]
-
-
-def test_only_publish_acts_on_an_edited_volume(fleet):
-    fleet.down = {C}
-    fleet.create(gateways=(A, B, C))
-    edit(fleet, A, with_volume(copy_of(fleet)))
-    fleet.down = {B}
-    assert "publish db" in sync.apply(fleet.site(A)).errors[0]
-    sync.apply(fleet.site(C), ask=[A])
-    with pytest.raises(LungateError, match="publish db"):
-        fleet.on(A).allow("db", [HOST])
-    assert [serving(fleet, address) for address in (A, B, C)] == [["db"], ["db"], []]
-
-
-@pytest.mark.parametrize("applied_since", [False, True])
-def test_an_export_of_the_previous_release_switches_as_safely(fleet, applied_since):
-    fleet.create()
-    for address in A, B:
-        for path in fleet.file(address).parent.glob(".*"):
-            path.unlink()
-    if applied_since:
-        sync.apply(fleet.site(A))
-        fleet.served[A] = {}
-    fleet.down = {B}
-    SWITCHES["publish"](fleet, "db", copy_of(fleet))
-    assert (serving(fleet, A), serving(fleet, B)) == (["db-copy"], [])

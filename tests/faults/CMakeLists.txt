@@ -14,4 +14,8 @@ foreach(module ${on_the_rig} failover_times multipath three_gateways)
   lungate_add_pytest(faults-all-${module} "test_${module}.py;-m;exhaustive;-s"
                      LABELS faults exhaustive)
   set_tests_properties(faults-all-${module} PROPERTIES TIMEOUT 7200)
+  # These mostly wait for timers.
+  if(module IN_LIST on_the_rig)
+    set_tests_properties(faults-all-${module} PROPERTIES RUN_SERIAL OFF)
+  endif()
 endforeach()

@@ -124,6 +124,7 @@ def test_an_upgrade_and_a_stopped_daemon_under_multipath_io(lab, rig):
         as_root(rig.b, "systemctl start tcmu-runner")
         wait_for("the LUN to come back", lambda: owner() == addresses[1])
         flows()
+        as_root(rig.b, "lungate apply --local")
         as_root(rig.b, "lungate drain && systemctl restart tcmu-runner && lungate drain --end")
 
 
