@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #define MAX_BATCHES 1024
-/* Bounds the memory in started batches' buffers. */
+/* Bounds the memory in started batches' buffers, and the time that the engine needs for them. */
 #define MAX_STARTED_BYTES (64 * LG_MIB)
 
 void lg_queue_init(struct lg_queue *queue, bool merges)
@@ -22,15 +22,20 @@ bool lg_queue_has_room(const struct lg_queue *queue)
     return queue->batches.length < MAX_BATCHES;
 }
 
-static uint64_t merge_limit(enum lg_kind kind)
+static bool takes_time_by_length(const struct lg_queue *queue, enum lg_kind kind)
 {
-    return lg_kind_moves_data(kind) ? LG_MAX_MERGED_TRANSFER : LG_MAX_ZERO;
+    return lg_kind_moves_data(kind) || (kind == LG_ZERO && queue->abilities.slow_zero);
+}
+
+static uint64_t merge_limit(const struct lg_queue *queue, enum lg_kind kind)
+{
+    return takes_time_by_length(queue, kind) ? LG_MAX_MERGED_TRANSFER : LG_MAX_ZERO;
 }
 
 /* Zeroing needs a buffer only if it is emulated, but it occupies the engine as a write does. */
-static uint64_t weight(const struct lg_batch *batch)
+static uint64_t weight(const struct lg_queue *queue, const struct lg_batch *batch)
 {
-    return lg_kind_moves_data(batch->kind) ? batch->range.length : LG_MIB;
+    return takes_time_by_length(queue, batch->kind) ? batch->range.length : LG_MIB;
 }
 
 static bool conflicts(const struct lg_batch *batch, enum lg_kind kind, struct lg_range range)
@@ -39,10 +44,11 @@ static bool conflicts(const struct lg_batch *batch, enum lg_kind kind, struct lg
            (lg_kind_writes(kind) || lg_kind_writes(batch->kind));
 }
 
-static bool can_take(const struct lg_batch *batch, enum lg_kind kind, struct lg_range range)
+static bool can_take(const struct lg_queue *queue, const struct lg_batch *batch, enum lg_kind kind,
+                     struct lg_range range)
 {
     return lg_ranges_touch(batch->range, range) && batch->kind == kind && !batch->started &&
-           !batch->alone && lg_range_union(batch->range, range).length <= merge_limit(kind);
+           !batch->alone && lg_range_union(batch->range, range).length <= merge_limit(queue, kind);
 }
 
 static bool is_mergeable(const struct lg_queue *queue, const struct lg_request *request)
@@ -95,7 +101,7 @@ void lg_queue_add(struct lg_queue *queue, struct lg_request *request)
     for (GList *link = queue->batches.tail; link && !blocker; link = link->prev) {
         struct lg_batch *batch = link->data;
 
-        if (can_take(batch, request->kind, request->range) && is_mergeable(queue, request)) {
+        if (can_take(queue, batch, request->kind, request->range) && is_mergeable(queue, request)) {
             batch->range = lg_range_union(batch->range, request->range);
             g_queue_push_tail_link(&batch->members, &request->link);
             if (!batch->blocker)
@@ -142,7 +148,7 @@ static void absorb_neighbours(struct lg_queue *queue, struct lg_batch *batch)
 
         link = link->next;
         if (other->blocker || other->started || other->alone ||
-            !can_take(batch, other->kind, other->range))
+            !can_take(queue, batch, other->kind, other->range))
             continue;
         batch->range = lg_range_union(batch->range, other->range);
         for (GList *member; (member = g_queue_pop_head_link(&other->members));)
@@ -158,7 +164,7 @@ static void absorb_neighbours(struct lg_queue *queue, struct lg_batch *batch)
  */
 static bool gains_by_waiting(const struct lg_queue *queue, const struct lg_batch *batch)
 {
-    if (batch->alone || batch->range.length > merge_limit(batch->kind) / 2)
+    if (batch->alone || batch->range.length > merge_limit(queue, batch->kind) / 2)
         return false;
     if (batch->members.length > 1)
         return true;
@@ -202,7 +208,7 @@ void lg_queue_start(struct lg_queue *queue,
         batch->started = true;
         queue->started_count++;
         queue->window_count += batch->in_window;
-        queue->started_bytes += weight(batch);
+        queue->started_bytes += weight(queue, batch);
         start(context, batch);
     }
     queue->changed = false;
@@ -213,7 +219,7 @@ void lg_queue_retire(struct lg_queue *queue, struct lg_batch *batch)
     assert(batch->started);
     queue->started_count--;
     queue->window_count -= batch->in_window;
-    queue->started_bytes -= weight(batch);
+    queue->started_bytes -= weight(queue, batch);
     remove_batch(queue, batch);
 }
 

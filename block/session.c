@@ -73,8 +73,11 @@ static void close_job(struct lg_task *task)
 {
     struct lg_session *session = session_of(task);
 
-    if (session->job.volume)
+    if (session->job.volume) {
+        lg_claim_leave(&session->job.claim, &session->job.wishes, session->job.volume,
+                       session->host);
         session->engine->close(g_steal_pointer(&session->job.volume));
+    }
     end_job(session);
 }
 

@@ -154,7 +154,7 @@ static void digest_rules(GPtrArray *rules, uint8_t *digest, gsize size)
     g_checksum_get_digest(checksum, digest, &size);
 }
 
-static struct scsi_access read_access(const char *folder, bool first_writer_is_enough)
+static struct scsi_access read_access(const char *folder, bool first_writer_is_enough, int *errnum)
 {
     take_read_error();
 
@@ -168,7 +168,8 @@ static struct scsi_access read_access(const char *folder, bool first_writer_is_e
     bool saw_all =
         read_number(folder, "statistics/scsi_dev/ports", survey.exports) == survey.exports;
 
-    if (take_read_error())
+    *errnum = take_read_error();
+    if (*errnum)
         return (struct scsi_access){.writers = SCSI_SOME_HOSTS, .reserved = true};
 
     struct scsi_access access = {
@@ -186,10 +187,15 @@ static struct scsi_access read_access(const char *folder, bool first_writer_is_e
 
 struct scsi_access access_read(const char *folder)
 {
-    return read_access(folder, false);
+    int errnum;
+
+    return read_access(folder, false, &errnum);
 }
 
-bool access_is_write_protected(const char *folder)
+int access_read_write_protection(const char *folder, bool *write_protected)
 {
-    return read_access(folder, true).writers == SCSI_NO_HOST;
+    int errnum;
+
+    *write_protected = read_access(folder, true, &errnum).writers == SCSI_NO_HOST;
+    return -errnum;
 }

@@ -9,5 +9,8 @@
 #include "handler/scsi/scsi.h"
 
 struct scsi_access access_read(const char *folder);
-/* Whether `writers` would be SCSI_NO_HOST. It stops at the first writer, so it suits polling. */
-bool access_is_write_protected(const char *folder);
+/*
+ * Whether `writers` would be SCSI_NO_HOST. It stops at the first writer, so it suits polling.
+ * Returns 0, or the negative errno of a read that has failed.
+ */
+int access_read_write_protection(const char *folder, bool *write_protected);

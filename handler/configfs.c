@@ -88,7 +88,7 @@ static int compare_groups(const void *a, const void *b)
     return ((const struct scsi_port_group *)a)->id - ((const struct scsi_port_group *)b)->id;
 }
 
-bool configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings)
+int configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings)
 {
     take_read_error();
 
@@ -122,7 +122,7 @@ bool configfs_read_settings(const char *folder, bool with_hosts, struct settings
 
     g_strlcpy(gateway->serial, label_end ? label_end + 2 : "", sizeof(gateway->serial));
     g_strlcpy(identity->serial, gateway->serial, sizeof(identity->serial));
-    return line && !take_read_error();
+    return -(take_read_error() ?: line ? 0 : ENOENT);
 }
 
 char *configfs_read_changes(const char *folder)

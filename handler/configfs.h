@@ -25,11 +25,11 @@ struct settings {
 char *configfs_folder(struct tcmu_device *device);
 
 /*
- * False if the backstore is gone, or going, or if anything could not be read. A LUN's thread must
+ * Returns 0, -ENOENT if the backstore is gone or going, or the error of a read. A LUN's thread must
  * not ask for the hosts: while the kernel removes an ACL, it keeps their folder locked until that
  * host's commands are answered.
  */
-bool configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings);
+int configfs_read_settings(const char *folder, bool with_hosts, struct settings *settings);
 
 /* For lg_host's read_changes. `lungate apply` notes them in the backstore's alias. */
 char *configfs_read_changes(const char *folder);

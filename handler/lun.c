@@ -56,7 +56,7 @@ struct lun {
         struct lg_task task;
         struct alua_view news; /* to announce as well; zero if there is none */
         struct settings settings;
-        bool found;
+        int result;
         bool write_protected;
     } reading;
 
@@ -122,7 +122,7 @@ static void refresh_identity(struct scsi_unit *unit)
     struct lun *lun = lg_container_of(unit, struct lun, unit);
     struct settings settings;
 
-    if (!configfs_read_settings(lun->folder, false, &settings))
+    if (configfs_read_settings(lun->folder, false, &settings))
         return;
     settings.gateway.hosts = lun->settings.gateway.hosts;
     settings.gateway.host_count = lun->settings.gateway.host_count;
@@ -134,7 +134,7 @@ static void settings_were_read(struct lg_task *task)
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
     int64_t now = lg_now();
 
-    if (lun->reading.found) {
+    if (!lun->reading.result) {
         lun->unit.write_protected = lun->reading.write_protected;
         apply_settings(lun, &lun->reading.settings);
     } else if (lun->reading.news.optimized) {
@@ -167,11 +167,15 @@ static void announce(struct lun *lun, struct alua_view news, const struct settin
 static void read_settings(struct lg_task *task)
 {
     struct lun *lun = lg_container_of(task, struct lun, reading.task);
+    int result = configfs_read_settings(lun->folder, true, &lun->reading.settings)
+                     ?: access_read_write_protection(lun->folder, &lun->reading.write_protected);
 
-    lun->reading.found = configfs_read_settings(lun->folder, true, &lun->reading.settings);
-    lun->reading.write_protected = access_is_write_protected(lun->folder);
-    if (lun->reading.found)
+    if (!result)
         announce(lun, lun->reading.news, &lun->reading.settings);
+    else if (result != -ENOENT && result != lun->reading.result)
+        log_message(LG_LOG_ERROR, lun->name, "cannot read its settings (%s), and keeps the last",
+                    g_strerror(-result));
+    lun->reading.result = result;
     task->run = settings_were_read;
     lun->loop.host.post(&lun->loop.host, task);
 }

@@ -376,7 +376,7 @@ static int ask(struct round *round)
     const struct lg_wishes *wishes = round->wishes;
 
     if (!claim->asking_since)
-        claim->asking_since = claim->checking_since ?: round->start;
+        claim->asking_since = claim->checking_since ?: now(round);
 
     int64_t silence = round->start - MAX(claim->asking_since, claim->record_time);
     int result = 0;
@@ -401,11 +401,13 @@ static int ask(struct round *round)
 static int check_owner(struct round *round)
 {
     struct lg_claim *claim = round->claim;
+    int result = send_request(round, LG_PLEA_NONE);
 
+    /* Our own slowness in asking is no silence of the owner's. */
     if (!claim->checking_since)
-        claim->checking_since = round->start;
+        claim->checking_since = now(round);
     claim->owner_silent = round->start - claim->checking_since >= SILENCE_LIMIT;
-    return send_request(round, LG_PLEA_NONE);
+    return result;
 }
 
 static bool should_ask(const struct round *round, bool was_obstructed)
@@ -470,6 +472,21 @@ static int hold_lock_only(struct round *round)
     round->claim->holding = result == 0;
     round->claim->lease_end = round->start + LG_LEASE;
     return result;
+}
+
+void lg_claim_leave(struct lg_claim *claim, const struct lg_wishes *wishes,
+                    struct lg_volume *volume, struct lg_host *host)
+{
+    g_autoptr(GError) error = NULL;
+    struct round round = {claim, wishes, volume, volume->engine, host, host->now(host), &error};
+    struct lg_owner_record record = claim->record;
+    bool unreleased = claim->lease_end && record.held && is_ours(&round);
+
+    if (!wishes->lost || record.lost || !unreleased)
+        return;
+    record.lost = true;
+    if (prove_holding(&round, &record) == 0)
+        write_record(&round, &record);
 }
 
 int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,

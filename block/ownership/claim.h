@@ -67,3 +67,6 @@ struct lg_claim {
 /* Start with a zeroed claim for each opening of the volume. After an error, close the volume. */
 int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,
                    struct lg_host *host, GError **error);
+/* Just before the volume is closed: a last try to tell the next owner of writes that were lost. */
+void lg_claim_leave(struct lg_claim *claim, const struct lg_wishes *wishes,
+                    struct lg_volume *volume, struct lg_host *host);

@@ -36,8 +36,8 @@ enum sense {
 
 /* Limits that the Block Limits page states. Each command must fit well within its deadline. */
 #define MAX_FILL_BYTES LG_GIB
-#define MAX_SLOW_FILL_BYTES (32 * LG_MIB) /* a host may queue many, as it does writes */
-#define MAX_UNMAP_BYTES (512 * LG_MIB)    /* libiscsi takes more than 2^20 blocks for a mistake */
+#define MAX_SLOW_FILL_BYTES (8 * LG_MIB) /* a host may queue many, as it does writes */
+#define MAX_UNMAP_BYTES (512 * LG_MIB)   /* libiscsi takes more than 2^20 blocks for a mistake */
 #define MAX_UNMAP_DESCRIPTORS 256
 /*
  * Page caches and BlueStore alike must read before they can write less. It is not the physical

@@ -267,8 +267,10 @@ class GlusterVolume:
             self.bricks = [brick for brick in self.bricks if brick not in bricks]
 
     def _wait_for_migration(self, *command: str) -> None:
-        wait_for("files to move", lambda: "completed" in self.cluster.gluster(
-            "volume", *command, "status"), interval=1)
+        # The question fails if the migration's process ends just then.
+        status = ["gluster", "--mode=script", "volume", *command, "status"]
+        wait_for("files to move", lambda: "completed" in self.lab.run(status, check=False).stdout,
+                 interval=1)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

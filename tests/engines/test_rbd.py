@@ -259,4 +259,4 @@ def test_a_lun_reports_its_pool_s_medium_and_its_limit_for_zeroing(lab, ceph, cr
     with RingRig(lab) as rig:
         assert page(on_flash, 0xB1)[4:6] == b"\0\1"
         assert page(create().address, 0xB1)[4:6] == b"\0\0"
-        assert int.from_bytes(page(create().address, 0xB0)[36:44]) == 32 * MIB // 512
+        assert int.from_bytes(page(create().address, 0xB0)[36:44]) == 8 * MIB // 512

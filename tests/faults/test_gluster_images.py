@@ -10,6 +10,7 @@ from cases import Writer, X, Y, Z
 from gluster_volumes import NAME, SIZE, assert_fenced
 from marks import exhaustive
 
+from lab import scsi
 from lab.load import MIB
 from lab.machine import wait_for
 from lab.volume_tool import PROGRAM
@@ -70,6 +71,28 @@ def test_io_flows_when_locks_become_mandatory(new_image, gateways, lab, tool, ki
         assert lock_failure(file) == errno.EAGAIN
     tool("grow", image.address, "--size", 2 * SIZE)
     assert image.stored(3 * SIZE) == (Z + Y).ljust(2 * SIZE, b"\0")
+
+
+@exhaustive
+def test_a_takeover_under_mandatory_locks_fails_no_read(new_image, gateways):
+    a, b, c = new_image(options=FORCED).share(gateways(3))
+    for new_owner in b, c, a:
+        new_owner.take_over()
+        while new_owner.status()["role"] != "owner":
+            reads = [path.lun.submit(scsi.read(lba, 8), data_in=4096)
+                     for path in (a, b, c) for lba in range(0, 1024, 16)]
+            assert all(read.wait().good for read in reads)
+    assert [path.gateway.logged("not ready") for path in (a, b, c)] == [0, 0, 0]
+
+
+@exhaustive
+@pytest.mark.parametrize("kind", ["replica3", "sharded"])
+def test_volumes_are_made_and_copied_under_mandatory_locks(new_image, lab, tool, kind):
+    image = new_image(kind, FORCED)
+    lab.path(image.mounted).write_bytes(X * 1024)
+    tool("create", image.volume.address("full"), "--size", SIZE, "--preallocate")
+    tool("copy", image.address, image.volume.address("copy"))
+    assert lab.path(image.mounted.with_name("copy")).read_bytes() == X * 1024
 
 
 @exhaustive

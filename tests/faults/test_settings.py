@@ -91,6 +91,7 @@ def test_an_unreadable_attribute_does_not_become_a_setting(share, attribute):
         time.sleep(TWO_READINGS)
         assert list(map(settings, paths)) == before
         b.write(0, X)
+    assert a.gateway.logged("cannot read its settings") == 1
     assert a.read(0, 8) == X
     a.set_preferred(True)
 

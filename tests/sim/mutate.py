@@ -111,6 +111,8 @@ MUTATIONS = [
     Mutation("loss-in-a-release", DISK, "if (claim->record.lost)", "if (0)", "loss_in_a_handover"),
     Mutation("loss-recorded-at-once", DISK, "wishes.lost = lost;",
              "wishes.lost = lost && releasable;", "loss_outlives_its_owner"),
+    Mutation("loss-recorded-on-closing", CLAIM, "!wishes->lost || record.lost", "1",
+             "loss_in_a_flush_that_hung"),
     Mutation("outdated", CLAIM, "own && lg_changes_include(own, export.changes)", "own",
              "outdated_owner"),
     Mutation("host-name", CLAIM, "(same_backstore && owner->group", "(0 && owner->group",

@@ -191,6 +191,20 @@ static void loss_outlives_its_owner(void)
     require_flush(b, true);
 }
 
+static void loss_in_a_flush_that_hung(void)
+{
+    setup.address.write_back = true;
+    start();
+    write_through(0, a);
+    finish_io();
+    gateway_lose_next_flush(a);
+    take_over(b, false);
+    await_step(a, "flush", BEGUN);
+    gateway_delay_operations(a, 22 * SECOND);
+    await_owner(b, PATIENCE);
+    require_flush(b, true);
+}
+
 static void outdated_owner(void)
 {
     start();
@@ -234,6 +248,7 @@ const struct scenario sicknesses[] = {
     SCENARIO(lone_host_keeps_the_cache),
     SCENARIO(loss_in_a_handover),
     SCENARIO(loss_outlives_its_owner),
+    SCENARIO(loss_in_a_flush_that_hung),
     SCENARIO(outdated_owner),
     SCENARIO(renamed_owner),
     {0},

@@ -17,6 +17,7 @@ lungate_unit_test(disk)
 lungate_unit_test(disk_model)
 lungate_unit_test(lender)
 lungate_unit_test(path)
+lungate_unit_test(queue)
 
 set(LUNGATE_TCMU_SOURCE "" CACHE PATH "tcmu-runner's unpacked source, which scripts/setup fetches")
 if(EXISTS ${LUNGATE_TCMU_SOURCE}/tcmu-runner.h)

@@ -26,6 +26,7 @@ struct gluster_volume {
     uint64_t lock_owner;
     off_t lock_start;
     atomic_bool locked;
+    _Atomic int64_t locked_out_since; /* reads have met a mandatory lock since then; or 0 */
     int64_t next_brick_check;
 
     /* These change only while I/O is paused. */

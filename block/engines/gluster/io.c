@@ -5,15 +5,37 @@
 
 #include <fcntl.h>
 
+/* A gateway that takes the LUN has a mandatory lock on the data for a few round trips. */
+#define LOCKOUT_PATIENCE (2 * LG_SECOND)
+#define LOCKOUT_PAUSE_MICROSECONDS 5000
+
+static void start_blocking(struct lg_task *task);
+
 static void finish(struct lg_op *op, int64_t result)
 {
     struct gluster_volume *gluster = op->engine_data;
 
+    if (result >= 0 && gluster->locked_out_since)
+        gluster->locked_out_since = 0;
     g_mutex_lock(&gluster->gate);
     if (--gluster->in_flight == 0 && gluster->paused)
         g_cond_signal(&gluster->drained);
     g_mutex_unlock(&gluster->gate);
     lg_op_complete(op, result);
+}
+
+static void start_after_a_pause(struct lg_task *task)
+{
+    g_usleep(LOCKOUT_PAUSE_MICROSECONDS);
+    start_blocking(task);
+}
+
+static bool lockout_may_pass(struct gluster_volume *gluster)
+{
+    int64_t now = lg_now(), since = gluster->locked_out_since ?: now;
+
+    gluster->locked_out_since = since;
+    return now - since < LOCKOUT_PATIENCE;
 }
 
 static void fail(struct lg_op *op, int errnum)
@@ -23,7 +45,12 @@ static void fail(struct lg_op *op, int errnum)
     /* A lock has become mandatory. The next handle's lock allows for that. */
     bool locked_out = errnum == EAGAIN || errnum == EBUSY;
 
-    finish(op, lost_bricks || locked_out ? -ENOTCONN : -gluster_errno(errnum));
+    if (locked_out && op->kind == LG_OP_READ && lockout_may_pass(op->engine_data)) {
+        op->engine_task.run = start_after_a_pause;
+        lg_offload(&op->engine_task);
+    } else {
+        finish(op, lost_bricks || locked_out ? -ENOTCONN : -gluster_errno(errnum));
+    }
 }
 
 static void completed(glfs_fd_t *fd G_GNUC_UNUSED, ssize_t result,

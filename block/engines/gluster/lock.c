@@ -132,15 +132,18 @@ static int remove_stock_fence(struct gluster_volume *gluster, GError **error)
 
 /*
  * Whether the lock that we hold keeps others from reading, as with locks.mandatory-locking forced.
- * Only the bricks know that option.
+ * Only the bricks know that option, and a read of an empty sharded file does not reach them.
  */
-static bool lock_is_mandatory(const struct gluster_volume *gluster)
+static bool lock_may_be_mandatory(const struct gluster_volume *gluster)
 {
     char byte;
 
     /* A thread's I/O goes out under the lock owner of its last lock call. */
     call_lock(gluster, gluster->seek_fd, F_GETLK, false, NULL);
-    return glfs_pread(gluster->fd, &byte, 1, 0, 0, NULL) < 0 && errno == EAGAIN;
+
+    ssize_t count = glfs_pread(gluster->fd, &byte, 1, 0, 0, NULL);
+
+    return count == 0 || (count < 0 && errno == EAGAIN);
 }
 
 /*
@@ -156,7 +159,7 @@ static int take_lock(struct gluster_volume *gluster, GError **error)
     int result = remove_stock_fence(gluster, error)
                      ?: call_lock(gluster, gluster->fd, F_SETLK, false, error);
 
-    if (!result && lock_is_mandatory(gluster)) {
+    if (!result && lock_may_be_mandatory(gluster)) {
         result = call_lock(gluster, gluster->fd, F_SETLK, true, error);
         gluster->lock_start = BEYOND_DATA;
         result = result ?: call_lock(gluster, gluster->fd, F_SETLK, false, error);
