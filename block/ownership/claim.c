@@ -434,8 +434,12 @@ static int stand_by(struct round *round)
     const struct lg_wishes *wishes = round->wishes;
     bool was_obstructed = claim->obstacle && claim->asking_since;
     uint64_t known_generation = claim->record.generation;
-    int result = read_record(round) ?: check_export(round);
+    int result = read_record(round);
 
+    /* A retirement is a new generation too, and only the export record explains it. */
+    if (claim->record.generation != known_generation)
+        claim->next_export_check = 0;
+    result = result ?: check_export(round);
     claim->obstacle = 0;
     if (result || claim->outdated || is_forbidden(round))
         return result;

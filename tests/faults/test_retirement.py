@@ -20,7 +20,8 @@ def test_live_gateways_give_up_a_retired_volume(share, store, name, tool):
     tool("retire", address, "--serial", serial)
     for path in paths:
         assert not path.try_write(0, Y).good
-        path.wait(state="needs-operator")
+        assert "moved to another volume" in path.wait(state="not-ready")["trouble"]
+        assert not path.gateway.logged("confirm a takeover")
         assert path.try_write(0, Y).key == scsi.NOT_READY
 
     tool("require", address, "--serial", serial, "--changes=", "--force")
