@@ -59,9 +59,9 @@ struct lg_request {
     /* The disk's own. */
     GList link;
     int result;
+    bool from_memory; /* answered from what only the owner may trust */
     int64_t arrival_time;
     uint64_t tenure;  /* the spell of ownership in which it arrived */
-    bool from_memory; /* answered from what only the owner may trust */
     GQueue followers; /* reads that have taken their data from this write */
 };
 

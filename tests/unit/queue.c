@@ -18,7 +18,7 @@ static void note(void *started, struct lg_batch *batch)
 /* The bytes that go to the engine first, of a long run of adjacent requests. */
 static uint64_t first_load(enum lg_kind kind, bool slow_zero)
 {
-    struct lg_request requests[COUNT];
+    g_autofree struct lg_request *requests = g_new(struct lg_request, COUNT);
     struct lg_queue queue;
     GQueue started = G_QUEUE_INIT, finished = G_QUEUE_INIT;
     uint64_t bytes = 0;
