@@ -92,7 +92,10 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
     bool has_other_host = claim->lone_host && tenure->self.hosts & ~claim->lone_host;
     int64_t start_time = claim->start_time + (has_other_host ? LOGIN_WAIT : 0);
 
-    tenure->summon_until = claim->record.summoning ? now + SUMMONS_TIME : 0;
+    /* After so long a wait, the old owner may be back and still sick. It must not have the LUN. */
+    bool summons = claim->record.summoning || (has_other_host && tenure->self.group);
+
+    tenure->summon_until = summons ? now + SUMMONS_TIME : 0;
     if (now >= claim->lease_end && !tenure->anonymous) {
         /*
          * A slow engine makes every renewal a little late. After a long lapse we were cut off or

@@ -108,6 +108,8 @@ MUTATIONS = [
              "lone_host_returns_after_a_hidden_pause"),
     Mutation("login-wait", TENURE, "has_other_host ? LOGIN_WAIT : 0", "0",
              "second_host_waits_for_a_paused_owners_only_one"),
+    Mutation("summons-after-login-wait", TENURE, "(has_other_host && tenure->self.group)", "0",
+             "second_host_waits_for_a_paused_owners_only_one"),
     Mutation("loss-in-a-release", DISK, "if (claim->record.lost)", "if (0)", "loss_in_a_handover"),
     Mutation("loss-recorded-at-once", DISK, "wishes.lost = lost;",
              "wishes.lost = lost && releasable;", "loss_outlives_its_owner"),

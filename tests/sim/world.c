@@ -7,6 +7,11 @@
 
 /* Enough for a host's timeout, an engine's, RBD's watch and a takeover, one after another. */
 #define RECOVERY_LIMIT (120 * SECOND)
+/*
+ * A gateway that stays sick takes the LUN back four times before its absence is at its longest.
+ * Without a fence that alone takes about two minutes.
+ */
+#define SICK_RECOVERY_LIMIT (240 * SECOND)
 #define SETTLING_TIME (60 * SECOND)
 
 struct setup setup;
@@ -65,6 +70,15 @@ void world_start(void)
     hosts_start();
 }
 
+static int64_t recovery_limit(void)
+{
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        if (faults_last_at(&gateways[i]))
+            return SICK_RECOVERY_LIMIT;
+    }
+    return RECOVERY_LIMIT;
+}
+
 static bool all_is_over(void)
 {
     return gateways_have_ended() && engine_is_quiet();
@@ -72,12 +86,12 @@ static bool all_is_over(void)
 
 void world_end(void)
 {
-    run_until(hosts_are_idle, RECOVERY_LIMIT, "the hosts' requests to end");
+    run_until(hosts_are_idle, recovery_limit(), "the hosts' requests to end");
     for (unsigned i = 0; i < setup.gateways; i++) {
         if (hosts->routes[i].usable && gateway_disk(&gateways[i]))
             host_issue(hosts, LG_READ, 0, 32, false, &gateways[i]);
     }
-    run_until(hosts_are_idle, RECOVERY_LIMIT, "the last reads");
+    run_until(hosts_are_idle, recovery_limit(), "the last reads");
     hosts_stop();
     for (unsigned i = 0; i < setup.gateways; i++)
         gateway_set(&gateways[i], gateway_disk(&gateways[i]) ? STOPPED : POWERED_OFF, true);
@@ -145,7 +159,7 @@ void world_run_seed(uint64_t seed)
     }
     faults_end();
     workload_trickle();
-    run_until(workload_has_written, RECOVERY_LIMIT, "writes to succeed again");
+    run_until(workload_has_written, recovery_limit(), "writes to succeed again");
     /* It costs as much as several other runs. */
     if (one_in(24))
         check_that_it_settles();

@@ -82,7 +82,12 @@ def gateways(lab):
         """, FOLDER)
         for applying in [each.guest.spawn(["lungate", "apply", "--local"]) for each in (a, b)]:
             assert applying.wait(600) == 0
-        b.guest.shell('cp -a /run/right/. "$1"', FOLDER)
+        # As if a command had switched the volume, and been killed before it applied that here.
+        b.guest.shell("""
+            cp -a /run/right/. "$1"; cd "$1"; cp -a volume.yaml .volume.published
+            lungate-volume require file/mnt/shared.img --changes= \\
+                --serial="$(sed -n 's/ *serial: //p' volume.yaml)"
+        """, FOLDER)
         damage(b, a, volume)
         wait_for("the Gluster LUNs", lambda: all(
             lun["state"] == "ready" for lun in b.ask("metrics")["luns"].values()))
