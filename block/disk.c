@@ -22,6 +22,8 @@
 #define PROOF_SHARERS 32
 /* How long a write that will be refused is kept, while the LUN is being taken over. */
 #define REFUSAL_DELAY LG_SECOND
+/* A longer read of the first block is a host's own I/O. */
+#define LONGEST_PATH_CHECK (4 * LG_KIB)
 /* A run that comes this much too late shows that the process was frozen. */
 #define OVERSLEEP LG_SECOND
 
@@ -154,7 +156,8 @@ static void answer(struct lg_disk *disk, struct lg_request *request)
     if (request->kind == LG_FLUSH && request != &disk->last_flush && reached_engine &&
         lg_loss_report(&disk->path.transfers.loss, disk->path.now))
         request->result = -EIO;
-    if (request->result == -ENOTCONN && !checks_path(request))
+    if (request->result == -ENOTCONN &&
+        (!checks_path(request) || request->range.length > LONGEST_PATH_CHECK))
         lg_steering_note_failure(&disk->steering, &disk->tenure.self, disk->path.now);
     disk->unanswered -= request != &disk->last_flush;
     count(&disk->path.stats, request);

@@ -110,6 +110,8 @@ MUTATIONS = [
              "second_host_waits_for_a_paused_owners_only_one"),
     Mutation("summons-after-login-wait", TENURE, "(has_other_host && tenure->self.group)", "0",
              "second_host_waits_for_a_paused_owners_only_one"),
+    Mutation("long-first-read", DISK, "request->range.length > LONGEST_PATH_CHECK", "0",
+             "strict_host_with_only_the_first_blocks_to_read"),
     Mutation("loss-in-a-release", DISK, "if (claim->record.lost)", "if (0)", "loss_in_a_handover"),
     Mutation("loss-recorded-at-once", DISK, "wishes.lost = lost;",
              "wishes.lost = lost && releasable;", "loss_outlives_its_owner"),

@@ -76,6 +76,20 @@ static void strict_host_asks_only_gateways_that_are_cut_off(void)
     finish_io();
 }
 
+static void strict_host_with_only_the_first_blocks_to_read(void)
+{
+    setup.gateways = 3;
+    setup.hosts = 1;
+    start_strict_hosts();
+    gateway_set(a, OUTDATED, true);
+    gateway_set(c, CUT_FROM_HOSTS, true);
+    take_over(c, false);
+    await_owner(c, PATIENCE);
+    run_for(PATIENCE);
+    host_issue(&hosts[0], LG_READ, 0, 4 * BLOCK, false, a);
+    finish_io();
+}
+
 /* Ends with the block in A's cache, and A paused with its clock. */
 static void pause_with_a_cached_block(unsigned sector)
 {
@@ -244,6 +258,7 @@ const struct scenario sicknesses[] = {
     SCENARIO(strict_host_leaves_a_cut_off_owner),
     SCENARIO(strict_host_leaves_an_owner_whose_writes_keep_failing),
     SCENARIO(strict_host_asks_only_gateways_that_are_cut_off),
+    SCENARIO(strict_host_with_only_the_first_blocks_to_read),
     SCENARIO(cached_read_after_a_hidden_pause),
     SCENARIO(lone_host_returns_after_a_hidden_pause),
     SCENARIO(second_host_waits_for_a_paused_owners_only_one),
