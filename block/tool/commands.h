@@ -14,6 +14,7 @@ struct job {
     gboolean force;
     gboolean preallocate;
     gboolean confirm;
+    gboolean keep_readers;
     gboolean verify;
     gboolean several_gateways;
 

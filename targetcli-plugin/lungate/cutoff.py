@@ -54,8 +54,7 @@ def _mark_as_left(change: Transaction, export: Export, old: Lun) -> None:
         # It was gone already, or the switch would have been refused.
         return
     if record.retired and record.holds:
-        volumes.retire(change, export, volumes.without_readonly(old),
-                       changes.to_text(record.required))
+        volumes.retire(change, export, old, changes.to_text(record.required))
 
 
 def stop_outdated(change: Transaction, export: Export, lun: Lun, earlier: list[Export],

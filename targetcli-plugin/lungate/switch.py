@@ -94,8 +94,8 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
         return
     try:
         if held:
-            change.progress(f"Retiring {held.volume}")
-            volumes.retire(change, export, held, changes.to_text(record.required | hold))
+            change.progress(f"Retiring {old.volume}")
+            volumes.retire(change, export, old, changes.to_text(record.required | hold))
         if compare:
             change.progress(f"Comparing {old.volume} with {new.volume}")
             change.volume(export, "compare", old.volume, new.volume, anywhere=True,
@@ -112,29 +112,26 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
 
 
 def _hold(change: Transaction, export: Export, old: Lun, hold: dict[str, int],
-          undo: ExitStack) -> tuple[volumes.Record, Lun | None]:
-    """Returns the record that it found, and the LUN with an address that can write to that.
-
-    There is no such LUN if the volume has no record to retire.
-    """
+          undo: ExitStack) -> tuple[volumes.Record, bool]:
+    """Returns the record that it found, and whether the volume has a record to retire now."""
     info = volumes.inspect(change, export, old)
     record = volumes.Record.of(info, old)
+    writable = volumes.without_readonly(old)
     if volumes.is_read_only(change, export, old):
-        old = volumes.without_readonly(old)
         serials = {found["serial"] for found in (info["ownership"], info.get("export")) if found}
-        if old.serial not in serials or volumes.is_read_only(change, export, old):
-            return record, None
+        if old.serial not in serials or volumes.is_read_only(change, export, writable):
+            return record, False
     record.require_understood(change, old)
     text = changes.to_text(record.required | hold)
     if record.retired:
         volumes.retire(change, export, old, text)
     else:
-        volumes.require(change, export, old, text, force=record.stops_all)
+        volumes.require(change, export, writable, text, force=record.stops_all)
     # A refusal must not revive a volume that an earlier command has stopped.
     if not record.stops_all:
-        undo.callback(_put_back, change, export, old, record)
+        undo.callback(_put_back, change, export, writable, record)
     # A file without extended attributes forgets it. Its one gateway is at hand.
-    return record, old if _is_held(change, export, old, hold) else None
+    return record, _is_held(change, export, old, hold)
 
 
 def _is_held(change: Transaction, export: Export, lun: Lun, hold: dict[str, int]) -> bool:

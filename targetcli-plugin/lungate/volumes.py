@@ -67,9 +67,14 @@ def require(change: Transaction, export: Export, lun: Lun, text: str, *, force: 
 
 
 def retire(change: Transaction, export: Export, lun: Lun, text: str) -> None:
-    """From now on no gateway serves the volume. Its record keeps these changes."""
-    change.volume(export, "retire", lun.volume, anywhere=True, options=[
-        f"--serial={lun.serial}", f"--changes={text}", *(["--confirm"] if change.force else [])])
+    """From now on no gateway writes to the volume. Its record keeps these changes."""
+    options = [f"--serial={lun.serial}", f"--changes={text}"]
+    if change.force:
+        options.append("--confirm")
+    # A read-only LUN never gives up its shared lock, which keeps writers out meanwhile.
+    if is_read_only(change, export, lun):
+        options.append("--keep-readers")
+    change.volume(export, "retire", without_readonly(lun).volume, anywhere=True, options=options)
 
 
 def without_readonly(lun: Lun) -> Lun:

@@ -5,11 +5,13 @@ would serve; tests/cli/guests has the real one.
 """
 
 import errno
+import fcntl
 import itertools
 import json
+import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lungate import FIRST_RELEASE
 from lungate.cli import run
@@ -22,6 +24,8 @@ from lungate.transaction import Outcome
 
 A, B, C = "192.0.2.11", "192.0.2.12", "192.0.2.13"
 HOST, OTHER_HOST = "iqn.2027-01.com.example:host1", "iqn.2027-01.com.example:host2"
+# A struct flock, for the whole file.
+_SHARED_LOCK = struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 0, 0, 0)
 
 
 class Interruption(BaseException):
@@ -66,6 +70,7 @@ class Machine(Node):
                 name: export for name, export in exports.items()
                 if not export.deleted and self.address in export.addresses} | {
                 name: export for name, export in served.items() if name in faults}
+            self.fleet.lock_as_readers()
         return {"changes": [], "errors": list(faults.values())}
 
     def logins(self, iqn: str) -> list[str]:
@@ -127,7 +132,19 @@ class Fleet:
         self.forgetful: set[str] = set()
         self.served: dict[str, dict[str, Export]] = {A: {}, B: {}, C: {}}
         self.logins: dict[str, list[str]] = {}
+        self._readers: list[BinaryIO] = []
         self.interrupt_at(None)
+
+    def lock_as_readers(self) -> None:
+        """A read-only LUN keeps its shared lock, whatever the volume's records say."""
+        while self._readers:
+            self._readers.pop().close()
+        for export in (export for served in self.served.values() for export in served.values()):
+            for lun in export.luns:
+                path = Path(lun.volume.removeprefix("file").removesuffix(";readonly"))
+                if lun.volume.endswith(";readonly") and path.exists():
+                    self._readers.append(path.open("rb"))
+                    fcntl.fcntl(self._readers[-1], fcntl.F_OFD_SETLK, _SHARED_LOCK)
 
     def interrupt_at(self, step: int | None) -> None:
         self._fatal_step, self._steps = step, itertools.count()

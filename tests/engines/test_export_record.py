@@ -2,7 +2,7 @@
 
 import pytest
 
-from driver import MIB, TIB, noise
+from driver import MIB, TIB, Disk, noise
 
 
 def test_compare_names_the_first_byte_that_differs(create, unmade, serve, tool):
@@ -65,6 +65,15 @@ def test_bad_serials_and_changes_are_refused(create, tool):
     for serial in [], ["--serial="], ["--serial=(retired)"], ["--serial", "s" * 256]:
         assert "--serial" in tool.refusal("invalid", "retire", address, *serial)
     assert tool("info", address)["export"] is None
+
+
+def test_a_volume_is_retired_beside_its_readers(lab, create, tool):
+    volume = create()
+    with Disk(lab, volume.address + ";readonly", volume.size) as disk:
+        assert disk.trouble() is None
+        tool("retire", volume.address, "--serial=one", "--keep-readers")
+        assert disk.read(0, 4) == bytes(4)
+    assert tool("info", volume.address)["export"]["retired"]
 
 
 def test_a_retired_volume_returns_only_by_force(create, tool):
