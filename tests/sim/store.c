@@ -17,6 +17,7 @@ static struct {
     } sectors[MAX_SECTORS];
     unsigned sector_count;
     unsigned connections, power_losses;
+    int64_t power_loss_time;
     struct connection *holder;
     char records[RECORDS][LG_RECORD_MAX + 1];
     unsigned serving;
@@ -69,10 +70,18 @@ int store_admit(const struct connection *connection, bool by_descriptor)
     return fenced_out || connection->power_losses != store.power_losses ? -ENOTCONN : 0;
 }
 
+/* A connection that the store no longer admits cannot renew its watch. */
+static int64_t last_heard(const struct connection *connection)
+{
+    if (connection->power_losses != store.power_losses)
+        return MIN(connection->silent_since, store.power_loss_time);
+    return connection->silent_since;
+}
+
 int store_lock(struct connection *connection)
 {
     if (setup.lock_outlives_connection && setup.abilities.fenced && store.holder &&
-        store.holder != connection && true_time - WATCH_TIMEOUT >= store.holder->silent_since)
+        store.holder != connection && true_time - WATCH_TIMEOUT >= last_heard(store.holder))
         store_evict();
     store.holder = store.holder ?: connection;
     return store.holder == connection ? 0 : -EBUSY;
@@ -194,6 +203,7 @@ void store_lose_power(void)
         persist(sector);
     }
     store.power_losses++;
+    store.power_loss_time = true_time;
     if (store.holder)
         store_drop(store.holder);
     reference_lose_power();
