@@ -14,7 +14,7 @@ struct job {
     gboolean force;
     gboolean preallocate;
     gboolean confirm;
-    gboolean keep_readers;
+    gboolean record_only;
     gboolean verify;
     gboolean several_gateways;
 

@@ -214,7 +214,7 @@ int command_retire(struct job *job, GError **error)
     if (job->changes)
         result = set_changes(&new, job->changes, error);
     result = result ?: write_export(volume, &new, error);
-    if (!result && !is_retired(&owner) && !job->keep_readers)
+    if (!result && !is_retired(&owner) && !job->record_only)
         result = retire_owner(job, &owner, error);
     if (!result)
         report_line("Retired %s", volume->address->location);

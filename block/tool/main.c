@@ -66,8 +66,8 @@ static const GOptionEntry retire_options[] = {
     {"serial", 0, 0, G_OPTION_ARG_FILENAME, &job.serial, "The LUN's serial", "SERIAL"},
     {"confirm", 0, 0, G_OPTION_ARG_NONE, &job.confirm,
      "Vouch that an owner that does not answer is stopped, or powered off", NULL},
-    {"keep-readers", 0, 0, G_OPTION_ARG_NONE, &job.keep_readers,
-     "Take no lock, because read-only LUNs have it. Release 0.1.0 is then not kept out", NULL},
+    {"record-only", 0, 0, G_OPTION_ARG_NONE, &job.record_only,
+     "Write the export record, and wait for neither the owner nor the lock", NULL},
     {0},
 };
 static const GOptionEntry copy_options[] = {

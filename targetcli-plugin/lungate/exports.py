@@ -365,13 +365,17 @@ def _with_new_lun(change: Transaction, export: Export, lun: Lun) -> Export:
 def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None:
     """Checks each new address of an old LUN, and retires the volumes that LUNs are leaving."""
     switches = switch.pending(change, export)
-    for new in {new for old in change.baselines for before, new in changes.same_luns(old, export)
-                if before.volume != new.volume}:
+    changed = {new: before for old in change.baselines
+               for before, new in changes.same_luns(old, export) if before.volume != new.volume}
+    for new, before in changed.items():
         info = volumes.inspect(change, export, new)
         record = volumes.Record.of(info, new)
         # An outdated gateway must not get back into service by making the LUN read-only.
         if all(new != switched for _, switched in switches):
             record.require_understood(change, new)
+            if (volumes.is_read_only(change, export, new)
+                    and not volumes.is_read_only(change, export, before)):
+                switch.require_settled(change, export, new, info)
         # A LUN may return to a volume that it has left.
         if not require_unexported(change, export, new) and not record.retired:
             require_unowned(info, new)

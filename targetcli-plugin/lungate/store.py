@@ -19,7 +19,9 @@ SUFFIX = ".yaml"
 PUBLISHED = ".published"
 # The version before a change that takes something away, until the volumes say so too.
 WITHDRAWN = ".withdrawn"
-NOTES = (PUBLISHED, WITHDRAWN)
+# Empty, and removed at once: it shows that the machine can write.
+TRIAL = ".trial"
+NOTES = (PUBLISHED, WITHDRAWN, TRIAL)
 
 
 def read_text(path: Path) -> str:

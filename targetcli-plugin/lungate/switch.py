@@ -8,6 +8,7 @@ interruption at most one volume is in service.
 from __future__ import annotations
 
 from contextlib import ExitStack
+from typing import Any
 
 from lungate import changes, volumes
 from lungate.errors import LungateError
@@ -28,6 +29,22 @@ def require_idle(change: Transaction, export: Export, lun: Lun) -> None:
     if owner and owner["held"] and owner.get("has_hosts"):
         raise LungateError("in-use", f"a host is logged in to {owner['owner']}, which has LUN "
                            f"{lun.number}; log out first, or add --force if that gateway is off")
+
+
+def require_settled(change: Transaction, export: Export, lun: Lun, info: dict[str, Any]) -> None:
+    """For a LUN that turns read-only: its shared lock will keep the owner's record as it is."""
+    owner = info["ownership"]
+    if not owner:
+        return
+    if owner["serial"] == volumes.RETIRED_SERIAL:
+        raise LungateError("conflict", f"a switch of LUN {lun.number} was interrupted; repeat it, "
+                           f"or undo it with 'lungate publish {export.name}'")
+    reports = change.peers.each("report", export.addresses).values()
+    roles = {entry["role"] for report in reports for entry in report["luns"].values()
+             if entry["serial"] == lun.serial}
+    if owner["held"] and not roles & {"claiming", "owner", "yielding"}:
+        raise LungateError("in-use", f"{owner['owner']} has not released LUN {lun.number}, and "
+                           f"does not answer; run 'lungate takeover {export.name}' first")
 
 
 def pending(change: Transaction, export: Export) -> list[tuple[Lun, Lun]]:
@@ -95,7 +112,7 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
     try:
         if held:
             change.progress(f"Retiring {old.volume}")
-            volumes.retire(change, export, old, changes.to_text(record.required | hold))
+            volumes.retire(change, export, old, record.with_hold(hold))
         if compare:
             change.progress(f"Comparing {old.volume} with {new.volume}")
             change.volume(export, "compare", old.volume, new.volume, anywhere=True,
@@ -106,8 +123,9 @@ def _leave(change: Transaction, export: Export, old: Lun, new: Lun, hold: dict[s
             message += (f". LUN {old.number} keeps its volume; copy it again, or add --no-compare "
                         "to give hosts the other data")
         if record.stops_all:
-            message += (f". It stays out of service until a switch succeeds, or 'lungate publish "
-                        f"{export.name}' is run on a file with the old volume")
+            command = f"lungate publish {export.name}{' --force' if record.is_left else ''}"
+            message += (f". It stays out of service until a switch succeeds, or '{command}' is run "
+                        "on a file with the old volume")
         raise LungateError(error.kind, message) from None
 
 
@@ -122,9 +140,10 @@ def _hold(change: Transaction, export: Export, old: Lun, hold: dict[str, int],
         if old.serial not in serials or volumes.is_read_only(change, export, writable):
             return record, False
     record.require_understood(change, old)
-    text = changes.to_text(record.required | hold)
+    text = record.with_hold(hold)
     if record.retired:
-        volumes.retire(change, export, old, text)
+        # Waiting for the owner comes later, where a failure does not suggest a lost volume.
+        volumes.retire(change, export, old, text, record_only=True)
     else:
         volumes.require(change, export, writable, text, force=record.stops_all)
     # A refusal must not revive a volume that an earlier command has stopped.
@@ -135,7 +154,8 @@ def _hold(change: Transaction, export: Export, old: Lun, hold: dict[str, int],
 
 
 def _is_held(change: Transaction, export: Export, lun: Lun, hold: dict[str, int]) -> bool:
-    return volumes.Record.of(volumes.inspect(change, export, lun), lun).holds == hold
+    holds = volumes.Record.of(volumes.inspect(change, export, lun), lun).holds
+    return holds.items() >= hold.items()
 
 
 def _require_all_reached(change: Transaction, export: Export, old: Lun, why: str) -> None:

@@ -12,8 +12,8 @@ from lungate.errors import LungateError
 from lungate.model import Export, validate
 from lungate.peers import Peers, Site
 from lungate.programs import require_success
-from lungate.store import (NOTES, PUBLISHED, WITHDRAWN, is_later_command, newest, require_live,
-                           require_published_volumes)
+from lungate.store import (NOTES, PUBLISHED, TRIAL, WITHDRAWN, is_later_command, newest,
+                           require_live, require_published_volumes)
 
 # What lungate-volume would say on any other gateway too.
 _VERDICTS = ("exists", "in-use", "mismatch")
@@ -167,8 +167,18 @@ class Transaction:
             candidates = export.addresses
             if len(known) >= changes.MAX_AUTHORS:
                 candidates = [address for address in candidates if address in known] or candidates
-            self._author = self.first_of(candidates)
+            able = filter(self._can_write, self.peers.among(candidates))
+            self._author = next(able, None) or self.first_of(candidates)
         return self.first_of([self._author])
+
+    def _can_write(self, address: str) -> bool:
+        """An author with a full disk would keep the change from all the others."""
+        try:
+            self.peers.call(address, "write", name=self.name + TRIAL, text="")
+            self.peers.call(address, "remove", name=self.name + TRIAL)
+        except LungateError:
+            return False
+        return True
 
     def others(self) -> list[Export]:
         """The other exports that this machine knows."""

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # In the ownership record of a volume that a LUN has left for another.
 RETIRED_SERIAL = "(retired)"
 _HOLD = "switch-"
+# Stands beside the hold on a volume that its LUN had left already.
+_LEFT = _HOLD + "done"
 
 
 def locate(change: Transaction, export: Export, volume: str) -> tuple[str, bool]:
@@ -66,14 +68,15 @@ def require(change: Transaction, export: Export, lun: Lun, text: str, *, force: 
         f"--serial={lun.serial}", f"--changes={text}", *(["--force"] if force else [])])
 
 
-def retire(change: Transaction, export: Export, lun: Lun, text: str) -> None:
+def retire(change: Transaction, export: Export, lun: Lun, text: str, *,
+           record_only: bool = False) -> None:
     """From now on no gateway writes to the volume. Its record keeps these changes."""
     options = [f"--serial={lun.serial}", f"--changes={text}"]
     if change.force:
         options.append("--confirm")
     # A read-only LUN never gives up its shared lock, which keeps writers out meanwhile.
-    if is_read_only(change, export, lun):
-        options.append("--keep-readers")
+    if record_only or is_read_only(change, export, lun):
+        options.append("--record-only")
     change.volume(export, "retire", without_readonly(lun).volume, anywhere=True, options=options)
 
 
@@ -115,7 +118,11 @@ class Record:
     @property
     def is_left(self) -> bool:
         """The switch has taken place, so another volume may have newer data."""
-        return self.retired and not self.holds
+        return self.retired and (not self.holds or _LEFT in self.holds)
+
+    def with_hold(self, hold: dict[str, int]) -> str:
+        """The changes to require during a switch."""
+        return changes.to_text(self.required | hold | ({_LEFT: 1} if self.is_left else {}))
 
     def require_understood(self, change: Transaction, lun: Lun) -> None:
         """Fails if the record comes from a change that the gateways at hand know nothing of."""

@@ -166,10 +166,11 @@ def test_a_gateway_that_fails_to_apply_a_withdrawal_stops(fleet):
     assert (serving(fleet, A), serving(fleet, B)) == (["db"], [])
 
 
-def test_a_gateway_that_cannot_store_a_withdrawal_stops_and_holds_up_nobody(fleet):
+@pytest.mark.parametrize("typed_on", [A, B])
+def test_a_gateway_that_cannot_store_a_withdrawal_stops_and_holds_up_nobody(fleet, typed_on):
     fleet.create(hosts=[HOST])
     fleet.full = {B}
-    outcome = fleet.on(A).deny("db", [HOST])
+    outcome = fleet.on(typed_on).deny("db", [HOST])
     assert not outcome.errors and "No space" in outcome.behind[B]
     assert not fleet.served[A]["db"].hosts
     assert (serving(fleet, A), serving(fleet, B)) == (["db"], [])

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from fleet import HOST, A, B, C, Interruption, Machine
-from lungate import exportfile, sync
+from lungate import changes, exportfile, sync
 from lungate.errors import LungateError
 from test_changes import refused
 from test_outdated import edit, interruptions, serving, tool, with_volume
@@ -90,6 +90,8 @@ def test_publish_undoes_a_switch_that_was_interrupted(fleet):
         if tool("info", fleet.volume("db"))["ownership"]:
             break
     assert serving(fleet, A) == []
+    refused("conflict", "publish db", fleet.on(A).set, "db",
+            volume=fleet.volume("db") + ";readonly")
     fleet.on(B).publish("db")
     assert serving(fleet, A) == serving(fleet, B) == ["db"]
 
@@ -157,14 +159,51 @@ def test_a_read_only_lun_switches_only_on_every_gateway(fleet, switch, was_writa
         assert serving(fleet, A, "base") == ["base"]
 
 
-def test_a_host_on_the_gateway_that_is_away_holds_up_a_switch(fleet, switch):
+def create_held_by_b(fleet, hosts):
     (lun,) = fleet.create().export.luns
     os.setxattr(fleet.folder / "db.img", "user.lungate.owner", (
         f"version=1\ngeneration=1\nheld=1\nfenced=0\nsummoning=0\nserial={lun.serial}\nmachine=b\n"
-        "name=b/db.0\ngroup=2\npreferred=0\npinned=0\nhosts=2\nsize=0\nheard=0\n").encode())
+        f"name=b/db.0\ngroup=2\npreferred=0\npinned=0\nhosts={hosts}\nsize=0\nheard=0\n").encode())
+    return lun
+
+
+def test_a_host_on_the_gateway_that_is_away_holds_up_a_switch(fleet, switch):
+    create_held_by_b(fleet, hosts=2)
     fleet.down = {B}
     refused("in-use", "b/db.0", switch, copy_of(fleet))
     assert serving(fleet, B) == ["db"]
+
+
+def test_a_lun_turns_read_only_only_once_a_dead_owner_is_replaced(fleet, switch):
+    create_held_by_b(fleet, hosts=0)
+    fleet.on(A).set("db", preferred=B)
+    fleet.down = {B}
+    refused("in-use", "lungate takeover db", switch, fleet.volume("db") + ";readonly")
+    fleet.down = set()
+    assert not switch(fleet.volume("db") + ";readonly").errors
+
+
+def test_a_repeated_switch_asks_for_force_where_the_owner_is_silent(fleet, monkeypatch):
+    lun = create_held_by_b(fleet, hosts=0)
+    tool("retire", lun.volume, f"--serial={lun.serial}", "--record-only",
+         f"--changes=switch-{changes.author_token(A)}=1")
+    run = Machine.volume
+
+    # The real one waits 15 s before it says so.
+    def find_the_owner_silent(machine, command, operands, options=None):
+        if command == "retire" and "--record-only" not in options:
+            return {"error": {"kind": "in-use", "message": "add --confirm"}}
+        return run(machine, command, operands, options)
+
+    monkeypatch.setattr(Machine, "volume", find_the_owner_silent)
+    refused("in-use", "^add --force. It stays", fleet.on(A).set, "db", volume=copy_of(fleet))
+
+
+def test_a_full_disk_does_not_strand_a_switch(fleet):
+    fleet.create()
+    fleet.full = {A}
+    assert A in fleet.on(A).set("db", volume=copy_of(fleet)).behind
+    assert (serving(fleet, A), serving(fleet, B)) == ([], ["db-copy"])
 
 
 def test_only_publish_acts_on_an_edited_volume(fleet):
@@ -231,8 +270,12 @@ def test_a_gateway_of_the_first_release_is_not_asked_for_the_record(fleet, misse
 def test_a_refusal_does_not_revive_a_volume_that_it_found_retired(fleet, missed_by_b):
     fleet.down = {A}
     edit(fleet, B, with_volume(copy_of(fleet, "db-copy")))
-    refused("mismatch", "stays out of service", fleet.on(B).publish, "db", force=True)
+    refused("mismatch", "stays out of service.*--force", fleet.on(B).publish, "db", force=True)
     assert serving(fleet, B) == [] and tool("info", fleet.volume("db"))["export"]["retired"]
+    edit(fleet, B, with_volume(fleet.volume("db")))
+    refused("conflict", "newer data", fleet.on(B).publish, "db")
+    assert not fleet.on(B).publish("db", force=True).errors
+    assert serving(fleet, B) == ["db"]
 
 
 def test_an_edit_that_raises_the_generation_is_still_an_edit(fleet):

@@ -71,7 +71,7 @@ def test_a_volume_is_retired_beside_its_readers(lab, create, tool):
     volume = create()
     with Disk(lab, volume.address + ";readonly", volume.size) as disk:
         assert disk.trouble() is None
-        tool("retire", volume.address, "--serial=one", "--keep-readers")
+        tool("retire", volume.address, "--serial=one", "--record-only")
         assert disk.read(0, 4) == bytes(4)
     assert tool("info", volume.address)["export"]["retired"]
 
