@@ -1,9 +1,11 @@
 #include "tests/sim/world.h"
 
 #include "tests/sim/faults.h"
+#include "tests/sim/store.h"
 #include "tests/sim/workload.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Enough for a host's timeout, an engine's, RBD's watch and a takeover, one after another. */
 #define RECOVERY_LIMIT (120 * SECOND)
@@ -114,11 +116,30 @@ static unsigned count_spells(void)
     return spells;
 }
 
+static bool sick_gateway_has_the_lun(void)
+{
+    const char *record = store_record("owner");
+
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        g_autofree char *machine = g_strdup_printf("\nmachine=m%u\n", i);
+
+        if (gateways[i].is[CUT_FROM_DATA] && strstr(record, machine))
+            return strstr(record, "\nheld=1\n");
+    }
+    return false;
+}
+
 static void check_that_it_settles(void)
 {
     uint64_t size = 0;
 
     run_for(SETTLING_TIME);
+    /* The hosts' writes can succeed just before a sick gateway first gets stuck with the LUN. */
+    if (sick_gateway_has_the_lun()) {
+        workload_trickle();
+        run_until(workload_has_written, recovery_limit() - SETTLING_TIME, "the sick owner to go");
+        run_for(SETTLING_TIME);
+    }
 
     unsigned spells = count_spells();
     bool failback_is_due =
