@@ -13,6 +13,8 @@ from lab.load import GIB, MIB
 from lab.machine import wait_for
 
 OBJECT = 4 * MIB
+# With several hosts, Gluster's cache is used only for so many reads at once.
+DEEP = 32
 HOSTS = "iqn.2027-01.org.lungate:one", "iqn.2027-01.org.lungate:two"
 
 
@@ -160,31 +162,35 @@ def log_in(paths, hosts, tool):
     wait_for("the owner to see hosts", lambda: tool("info", address)["ownership"]["has_hosts"])
 
 
+def read_together(path, blocks):
+    commands = [path.lun.submit(scsi.read(lba, 8), data_in=BLOCK, wake=False) for lba in blocks]
+    path.lun.wake()
+    return commands
+
+
 @on(FENCED, ci=["rbd"])
-@pytest.mark.parametrize("hosts", [pytest.param(1, marks=exhaustive), 2])
-def test_an_owner_paused_with_its_clock_answers_nothing_from_memory(share, tool, hosts):
+@pytest.mark.parametrize("hosts, depth", [
+    pytest.param(1, 1, marks=exhaustive), (2, 1), pytest.param(2, DEEP, marks=exhaustive)])
+def test_an_owner_paused_with_its_clock_answers_nothing_from_memory(share, tool, hosts, depth):
     a, b = paths = share(virtual=True)
     log_in(paths, HOSTS[:hosts], tool)
     # A lone host checks the path, with a probe or the first block, before it comes back.
     blocks = [0] if hosts == 1 else [0, 2048]
     for lba in blocks:
         a.write(lba, X)
-        assert a.read(lba, 8) == X
-    hits = a.status()["cache_hits"]
-    for lba in blocks:
-        assert a.read(lba, 8) == X
+    for _ in range(2):
+        hits = a.status()["cache_hits"]
+        assert all(command.wait().check() == X for command in read_together(a, blocks * DEEP))
     wait_for("cache hits", lambda: a.status()["cache_hits"] >= hits + len(blocks), 10)
 
     with a.gateway.suspended():
         for lba in blocks:
             b.write(lba, Y)
-        commands = {f"read {lba}": a.lun.submit(scsi.read(lba, 8), data_in=BLOCK) for lba in blocks}
-        commands["probe"] = a.lun.submit(scsi.TEST_UNIT_READY)
+        commands = [*read_together(a, blocks * depth), a.lun.submit(scsi.TEST_UNIT_READY)]
     # Its link is slower to return, so that no renewal tells it the news first.
     time.sleep(1)
     a.gateway.plug()
-    answers = {name: command.wait().sense for name, command in commands.items()}
-    assert answers == dict.fromkeys(commands, scsi.PORT_UNAVAILABLE)
+    assert [command.wait().sense for command in commands] == [scsi.PORT_UNAVAILABLE] * len(commands)
     a.wait(state="ready", role="standby")
     assert [a.read(lba, 8) for lba in blocks] == [Y] * len(blocks)
 
