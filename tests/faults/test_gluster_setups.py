@@ -1,5 +1,6 @@
 """Each Gluster layout and option is either tested here, or refused by name."""
 
+import json
 import os
 import re
 import time
@@ -187,6 +188,14 @@ def test_a_dispersed_volume_is_never_written_and_can_be_copied_off(new_image, ga
     copy = lab.scratch / "copied-off"
     tool("copy", readonly, f"file{copy}")
     assert copy.read_bytes() == X.ljust(SIZE, b"\0")
+
+
+def test_a_volfile_that_libgfapi_stores_late_is_waited_for(new_image, lab):
+    """Without it, a sharded file would pass for one that is fenced and syncs each write."""
+    image = new_image("sharded")
+    result = lab.run([PROGRAM, "info", "--json", image.address],
+                     env={"LD_PRELOAD": str(paths.BUILD / "lib/rig/libring_late_volfile.so")})
+    assert not json.loads(result.stdout)["abilities"]["fenced"]
 
 
 def test_an_old_libgfapi_is_refused(new_image, lab):

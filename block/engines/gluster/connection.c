@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define CONNECT_LIMIT (10 * LG_SECOND)
+#define VOLFILE_POLL_INTERVAL LG_MILLISECOND
 /*
  * libgfapi leaks memory and takes seconds with every client that it ends. So an unused one stays
  * for a while, and a LUN that retries each second keeps meeting the same client or failure.
@@ -95,6 +96,21 @@ static int require_version(GError **error)
         MIN_GLUSTER_VERSION, version ?: "unknown");
 }
 
+/* glfs_init() can return before the library has stored the volfile, which tells what is safe. */
+static int await_volfile(glfs_t *client, const struct lg_address *address, GError **error)
+{
+    int64_t deadline = g_get_monotonic_time() + CONNECT_LIMIT;
+
+    /* The result is the negative of the bytes that did not fit. */
+    while (glfs_get_volfile(client, &(char){0}, 0) == 0) {
+        if (g_get_monotonic_time() >= deadline)
+            return lg_fail(error, ENOTCONN, "cannot read the options of Gluster volume %s",
+                           address->volume);
+        g_usleep(VOLFILE_POLL_INTERVAL);
+    }
+    return 0;
+}
+
 static int start_client(glfs_t *client, const struct lg_address *address, unsigned first_server,
                         GError **error)
 {
@@ -115,7 +131,7 @@ static int start_client(glfs_t *client, const struct lg_address *address, unsign
             return lg_fail_errno(error, errno, "cannot set the client option %s", option[1]);
     }
     if (glfs_init(client) == 0)
-        return require_version(error);
+        return require_version(error) ?: await_volfile(client, address, error);
     if (errno == ENOENT)
         return lg_fail(error, ENOENT, "there is no Gluster volume named %s", address->volume);
     return lg_fail(error, ENOTCONN,

@@ -12,6 +12,8 @@ add_library(ring_shim MODULE shim_files.c shim_netlink.c shim_uio.c)
 target_compile_options(ring_shim PRIVATE -U_FILE_OFFSET_BITS -U_FORTIFY_SOURCE)
 target_link_libraries(ring_shim PRIVATE PkgConfig::LIBNL ${CMAKE_DL_LIBS})
 
+add_library(ring_late_volfile MODULE late_volfile.c)
+target_link_libraries(ring_late_volfile PRIVATE ${CMAKE_DL_LIBS})
 add_library(ring_no_uring MODULE no_uring.c)
 add_library(ring_old_daemon MODULE old_daemon.c)
 add_library(ring_still_clock MODULE still_clock.c)
