@@ -140,6 +140,8 @@ static void second_host_waits_for_a_paused_owners_only_one(void)
     require(!b->spells, "a second host wrote while the first could still read the old cache");
     finish_io();
     gateway_set(a, MACHINE_FROZEN, false);
+    /* Until it has reconnected, it would turn the write away for that reason alone. */
+    run_for(10 * SECOND);
     write_through(1, a);
     finish_io();
     require(a->spells == 1, "the old owner had the LUN back at once");
