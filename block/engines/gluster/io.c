@@ -66,6 +66,16 @@ static void completed(glfs_fd_t *fd G_GNUC_UNUSED, ssize_t result,
         finish(op, counts_bytes ? result : (int64_t)op->range.length);
 }
 
+/*
+ * When the volume's layout changes, libgfapi reopens each descriptor, and can fail to. An
+ * asynchronous read of such a descriptor crashes it. This call does the same reopening, fails
+ * safely, and sends nothing otherwise.
+ */
+static bool is_lost(glfs_fd_t *fd)
+{
+    return glfs_fchdir(fd) != 0 && errno != ENOTDIR;
+}
+
 static int call_async(glfs_fd_t *fd, struct lg_op *op)
 {
     off_t offset = (off_t)op->range.offset;
@@ -73,7 +83,8 @@ static int call_async(glfs_fd_t *fd, struct lg_op *op)
 
     switch (op->kind) {
     case LG_OP_READ:
-        return glfs_pread_async(fd, op->buffer, length, offset, 0, completed, op);
+        return is_lost(fd) ? -1
+                           : glfs_pread_async(fd, op->buffer, length, offset, 0, completed, op);
     case LG_OP_WRITE:
         /*
          * As a flag of the call, O_DIRECT only keeps write-behind from acknowledging early, and
