@@ -4,6 +4,7 @@
 
 /* Without an object map, each object in the range is a request to an OSD. */
 #define SLOW_MAP_LIMIT LG_GIB
+#define WRITE_SAME_UNIT 512
 
 static void complete(struct lg_op *op, ssize_t result)
 {
@@ -35,6 +36,9 @@ static int call_async(rbd_image_t image, struct lg_op *op, rbd_completion_t comp
     case LG_OP_FLUSH:
         return rbd_aio_flush(image, completion);
     case LG_OP_ZERO:
+        /* librbd splits any other range, in a way that deadlocks with a snapshot being taken. */
+        if ((range.offset | range.length) % WRITE_SAME_UNIT)
+            return -EOPNOTSUPP;
         return rbd_aio_write_zeroes(image, range.offset, range.length, completion,
                                     RBD_WRITE_ZEROES_FLAG_THICK_PROVISION, 0);
     default:
