@@ -308,9 +308,10 @@ class Transaction:
         """Removes a finished deletion's tombstone, unless a gateway could revive the export."""
         self.require_none_behind()
         if self.current and self.current.deleted and not self.current.former_gateways:
-            self.peers.each("remove", name=self.name)
+            # The note goes first, since only the file leads a repeat back here.
             with suppress(LungateError):
                 self.peers.each("remove", name=self.name + PUBLISHED)
+            self.peers.each("remove", name=self.name)
 
     def _next_generation(self, export: Export, author: str) -> Export:
         earlier = [export, *self.versions]
