@@ -348,7 +348,8 @@ class RingRig:
         self._netlink.settimeout(TIMEOUT)
         with theirs:
             argv = self.daemon.argv(self._shims, {
-                "ASAN_OPTIONS": "detect_leaks=1",
+                # GCC 12's leak checker misreads the handler's thread-local storage, and crashes.
+                "ASAN_OPTIONS": "detect_leaks=1:intercept_tls_get_addr=0",
                 "LUNGATE_RIG_ROOT": str(self._root_in_lab),
                 "LUNGATE_RIG_NETLINK": str(theirs.fileno()),
                 "DBUS_SYSTEM_BUS_ADDRESS": self.bus_address})
