@@ -220,9 +220,6 @@ def test_a_full_store_says_so_and_recovers(store, create, unmade, serve, tool, k
     if kind == "gluster-sharded" and "an unfinished volume is left" in message:
         assert tool("info", target.address)["unfinished"]
         wait_for("room to delete it", lambda: tool.attempt("delete", target.address)["ok"])
-    # The name can be left on the arbiter alone, and is then unreachable until it is healed.
-    if kind == "gluster-arbiter":
-        store.volume.wait_for_heal()
     tool.refusal("not-found", "info", target.address)
 
     wait_for("room", lambda: not failure(disk.write, start + count * MIB, noise(MIB, count)))
