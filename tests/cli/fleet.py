@@ -9,6 +9,7 @@ import fcntl
 import itertools
 import json
 import struct
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -66,11 +67,10 @@ class Machine(Node):
                     for lun in exports[name].luns):
                 faults[name] = f"{name}: a LUN keeps its volume until its hosts log out"
         if not dry_run:
-            self.fleet.served[self.address] = {
+            self.fleet.serve(self.address, {
                 name: export for name, export in exports.items()
                 if not export.deleted and self.address in export.addresses} | {
-                name: export for name, export in served.items() if name in faults}
-            self.fleet.lock_as_readers()
+                name: export for name, export in served.items() if name in faults})
         return {"changes": [], "errors": list(faults.values())}
 
     def logins(self, iqn: str) -> list[str]:
@@ -133,9 +133,16 @@ class Fleet:
         self.served: dict[str, dict[str, Export]] = {A: {}, B: {}, C: {}}
         self.logins: dict[str, list[str]] = {}
         self._readers: list[BinaryIO] = []
+        self._serving = threading.Lock()
         self.interrupt_at(None)
 
-    def lock_as_readers(self) -> None:
+    def serve(self, address: str, exports: dict[str, Export]) -> None:
+        """A command applies its change to all machines at once, each from its own thread."""
+        with self._serving:
+            self.served[address] = exports
+            self._lock_as_readers()
+
+    def _lock_as_readers(self) -> None:
         """A read-only LUN keeps its shared lock, whatever the volume's records say."""
         while self._readers:
             self._readers.pop().close()
