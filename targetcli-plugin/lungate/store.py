@@ -19,7 +19,7 @@ SUFFIX = ".yaml"
 PUBLISHED = ".published"
 # The version before a change that takes something away, until the volumes say so too.
 WITHDRAWN = ".withdrawn"
-# Empty, and removed at once: it shows that the machine can write.
+# Filler, removed at once: it shows that the machine has room for a change.
 TRIAL = ".trial"
 NOTES = (PUBLISHED, WITHDRAWN, TRIAL)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ from lungate.store import (NOTES, PUBLISHED, TRIAL, WITHDRAWN, is_later_command,
 
 # What lungate-volume would say on any other gateway too.
 _VERDICTS = ("exists", "in-use", "mismatch")
+# For the ledger, and for the last block of each file.
+_SPARE_BYTES = 64 << 10
 
 
 @dataclass
@@ -167,14 +170,18 @@ class Transaction:
             candidates = export.addresses
             if len(known) >= changes.MAX_AUTHORS:
                 candidates = [address for address in candidates if address in known] or candidates
-            able = filter(self._can_write, self.peers.among(candidates))
+            able = (address for address in self.peers.among(candidates)
+                    if self._has_room(address, export))
             self._author = next(able, None) or self.first_of(candidates)
         return self.first_of([self._author])
 
-    def _can_write(self, address: str) -> bool:
+    def _has_room(self, address: str, export: Export) -> bool:
         """An author with a full disk would keep the change from all the others."""
+        # The file and its two notes. Random, so that a leftover trial cannot stand in for it.
+        size = 3 * len(exportfile.dump(export)) + _SPARE_BYTES
         try:
-            self.peers.call(address, "write", name=self.name + TRIAL, text="")
+            self.peers.call(address, "write", name=self.name + TRIAL,
+                            text=secrets.token_hex(size // 2))
             self.peers.call(address, "remove", name=self.name + TRIAL)
         except LungateError:
             return False

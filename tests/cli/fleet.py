@@ -4,7 +4,6 @@ Files, locks, volumes and lungate-volume are real. LIO is a list of the exports 
 would serve; tests/cli/guests has the real one.
 """
 
-import errno
 import fcntl
 import itertools
 import json
@@ -44,8 +43,6 @@ class Machine(Node):
 
     def write(self, name: str, text: str) -> None:
         self.fleet.step()
-        if self.address in self.fleet.full:
-            raise OSError(errno.ENOSPC, "No space left on device")
         super().write(name, text)
 
     def remove(self, name: str) -> None:
@@ -121,10 +118,9 @@ class Fleet:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.down: set[str] = set()
-        # These answer, but cannot change LIO, reach the volumes, or write a file.
+        # These answer, but cannot change LIO or reach the volumes.
         self.failing: set[str] = set()
         self.without_storage: set[str] = set()
-        self.full: set[str] = set()
         self.not_upgraded: set[str] = set()
         # Volumes that no machine reaches.
         self.unreachable: set[str] = set()

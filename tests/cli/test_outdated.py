@@ -167,9 +167,10 @@ def test_a_gateway_that_fails_to_apply_a_withdrawal_stops(fleet):
 
 
 @pytest.mark.parametrize("typed_on", [A, B])
-def test_a_gateway_that_cannot_store_a_withdrawal_stops_and_holds_up_nobody(fleet, typed_on):
+def test_a_gateway_without_room_for_a_withdrawal_stops_and_holds_up_nobody(fleet, fill_disk,
+                                                                           typed_on):
     fleet.create(hosts=[HOST])
-    fleet.full = {B}
+    fill_disk(B)
     outcome = fleet.on(typed_on).deny("db", [HOST])
     assert not outcome.errors and "No space" in outcome.behind[B]
     assert not fleet.served[A]["db"].hosts

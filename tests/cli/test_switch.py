@@ -199,9 +199,10 @@ def test_a_repeated_switch_asks_for_force_where_the_owner_is_silent(fleet, monke
     refused("in-use", "^add --force. It stays", fleet.on(A).set, "db", volume=copy_of(fleet))
 
 
-def test_a_full_disk_does_not_strand_a_switch(fleet):
+@pytest.mark.parametrize("free", [0, 4096])
+def test_a_full_disk_does_not_strand_a_switch(fleet, fill_disk, free):
     fleet.create()
-    fleet.full = {A}
+    fill_disk(A, free)
     assert A in fleet.on(A).set("db", volume=copy_of(fleet)).behind
     assert (serving(fleet, A), serving(fleet, B)) == ([], ["db-copy"])
 
