@@ -165,8 +165,7 @@ class Exports:
             if volume and volume != export.lun(lun).volume:
                 switch.require_idle(change, export, export.lun(lun))
                 export = _with_lun(export, replace(export.lun(lun), volume=volume))
-            _prepare_volumes(change, export, compare)
-            return change.commit(export)
+            return _commit_volumes(change, export, compare)
 
     def add_gateway(self, name: str, gateway: str) -> Outcome:
         new = parse_gateway(gateway, 0)
@@ -234,8 +233,7 @@ class Exports:
                     record = volumes.Record.of(info, lun)
                     record.require_understood(change, lun)
                     cut_off = cut_off or record.stops_all
-            _prepare_volumes(change, export, compare)
-            return change.commit(export, cut_off=cut_off)
+            return _commit_volumes(change, export, compare, cut_off=cut_off)
 
     def snapshot(self, action: str, name: str, snapshot: str | None = None, *,
                  lun: int | None = None) -> dict[str, Any]:
@@ -362,9 +360,11 @@ def _with_new_lun(change: Transaction, export: Export, lun: Lun) -> Export:
     return replace(export, luns=(*export.luns, lun))
 
 
-def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None:
-    """Checks each new address of an old LUN, and retires the volumes that LUNs are leaving."""
+def _commit_volumes(change: Transaction, export: Export, compare: bool, *,
+                    cut_off: bool = False) -> Outcome:
+    """First checks each new address of an old LUN, and retires the volumes that LUNs leave."""
     switches = switch.pending(change, export)
+    turning_read_only = []
     changed = {new: before for old in change.baselines
                for before, new in changes.same_luns(old, export) if before.volume != new.volume}
     for new, before in changed.items():
@@ -376,6 +376,7 @@ def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None
             if (volumes.is_read_only(change, export, new)
                     and not volumes.is_read_only(change, export, before)):
                 switch.require_settled(change, export, new, info)
+                turning_read_only.append(new)
         # A LUN may return to a volume that it has left.
         if not require_unexported(change, export, new) and not record.retired:
             require_unowned(info, new)
@@ -384,6 +385,12 @@ def _prepare_volumes(change: Transaction, export: Export, compare: bool) -> None
     if switches:
         change.check(export)
         switch.prepare(change, export, switches, compare=compare)
+    outcome = change.commit(export, cut_off=cut_off)
+    # A gateway that is behind releases the LUN when it catches up.
+    if not outcome.behind:
+        for lun in turning_read_only:
+            switch.warn_if_unreleased(change, export, lun)
+    return outcome
 
 
 def _with_lun(export: Export, lun: Lun) -> Export:

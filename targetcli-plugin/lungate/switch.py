@@ -7,7 +7,7 @@ interruption at most one volume is in service.
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from lungate import changes, volumes
@@ -45,6 +45,18 @@ def require_settled(change: Transaction, export: Export, lun: Lun, info: dict[st
     if owner["held"] and not roles & {"claiming", "owner", "yielding"}:
         raise LungateError("in-use", f"{owner['owner']} has not released LUN {lun.number}, and "
                            f"does not answer; run 'lungate takeover {export.name}' first")
+
+
+def warn_if_unreleased(change: Transaction, export: Export, lun: Lun) -> None:
+    """For a LUN that has turned read-only. Its owner may have lost the storage meanwhile."""
+    # The change stands, whether or not the volume can be looked at.
+    with suppress(LungateError):
+        owner = volumes.inspect(change, export, lun)["ownership"]
+        if owner and owner["held"]:
+            change.outcome.warnings.append(
+                f"{owner['owner']} could not release LUN {lun.number}, so its volume cannot be "
+                "copied; make the LUN writable again, wait until 'lungate status' shows an owner, "
+                "and repeat this")
 
 
 def pending(change: Transaction, export: Export) -> list[tuple[Lun, Lun]]:

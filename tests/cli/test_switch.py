@@ -180,7 +180,15 @@ def test_a_lun_turns_read_only_only_once_a_dead_owner_is_replaced(fleet, switch)
     fleet.down = {B}
     refused("in-use", "lungate takeover db", switch, fleet.volume("db") + ";readonly")
     fleet.down = set()
-    assert not switch(fleet.volume("db") + ";readonly").errors
+    # B says that it is the owner, and then leaves the record as it is.
+    outcome = switch(fleet.volume("db") + ";readonly")
+    assert not outcome.errors and "b/db.0 could not release LUN 0" in outcome.warnings[-1]
+
+
+def test_a_lun_that_its_owner_releases_turns_read_only_in_silence(fleet, switch):
+    create_held_by_b(fleet, hosts=0)
+    tool("disown", fleet.volume("db"), "--confirm")
+    assert not switch(fleet.volume("db") + ";readonly").warnings
 
 
 def test_a_repeated_switch_asks_for_force_where_the_owner_is_silent(fleet, monkeypatch):
