@@ -220,7 +220,9 @@ def test_a_full_store_says_so_and_recovers(store, create, unmade, serve, tool, k
     if kind == "gluster-sharded" and "an unfinished volume is left" in message:
         assert tool("info", target.address)["unfinished"]
         wait_for("room to delete it", lambda: tool.attempt("delete", target.address)["ok"])
-    tool.refusal("not-found", "info", target.address)
+    # The name can be left on an arbiter alone, where it is unreachable until it is healed.
+    absent = ("not-found", "unreachable") if kind == "gluster-arbiter" else ("not-found",)
+    assert tool.attempt("info", target.address)["error"]["kind"] in absent
 
     wait_for("room", lambda: not failure(disk.write, start + count * MIB, noise(MIB, count)))
     for index in range(count + 1):
