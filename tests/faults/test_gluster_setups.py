@@ -12,6 +12,7 @@ from gluster_volumes import SIZE, assert_fenced
 from marks import exhaustive
 
 from lab import paths, scsi
+from lab.daemon import sanitizer_runtimes
 from lab.volume_tool import PROGRAM
 
 # Other values than the defaults, for the options that block/engines/gluster/supported.c allows.
@@ -193,8 +194,9 @@ def test_a_dispersed_volume_is_never_written_and_can_be_copied_off(new_image, ga
 def test_a_volfile_that_libgfapi_stores_late_is_waited_for(new_image, lab):
     """Without it, a sharded file would pass for one that is fenced and syncs each write."""
     image = new_image("sharded")
+    preload = [*sanitizer_runtimes(PROGRAM), str(paths.BUILD / "lib/rig/libring_late_volfile.so")]
     result = lab.run([PROGRAM, "info", "--json", image.address],
-                     env={"LD_PRELOAD": str(paths.BUILD / "lib/rig/libring_late_volfile.so")})
+                     env={"LD_PRELOAD": " ".join(preload)})
     assert not json.loads(result.stdout)["abilities"]["fenced"]
 
 
