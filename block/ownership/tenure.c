@@ -139,6 +139,7 @@ static void consider_redirecting(struct lg_tenure *tenure, const struct lg_claim
 /*
  * A host that loses the owner spreads its writes over all standbys, and goes on doing so until its
  * path checker next asks. When one of them has got the LUN, the others must not take it in turn.
+ * Hosts resume writing at different times, so each may need a redirection of its own.
  */
 static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
@@ -148,6 +149,7 @@ static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim,
         return;
     if (*tenure->last_owner && strcmp(tenure->last_owner, self) != 0 && strcmp(owner, self) != 0) {
         tenure->strays_until = now + SUMMONS_TIME;
+        tenure->stray_redirects = 0;
         tenure->writes_wait_until = 0;
     }
     g_strlcpy(tenure->last_owner, owner, sizeof(tenure->last_owner));
@@ -233,8 +235,9 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
         &tenure->refusals[(offset * 0x9e3779b97f4a7c15 >> 32) % LG_REFUSALS_KEPT];
     bool recent = earlier->time && now - earlier->time < RETRY_WINDOW;
 
-    if (now < tenure->strays_until) {
-        tenure->strays_until = 0;
+    if (now < tenure->strays_until && now >= tenure->redirect_until &&
+        tenure->stray_redirects < MAX(tenure->self.host_count, 1)) {
+        tenure->stray_redirects++;
         tenure->redirect_until = now + STRAY_REDIRECT_TIME;
     }
     if (now < tenure->redirect_until)

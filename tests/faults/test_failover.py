@@ -43,10 +43,16 @@ def test_a_killed_owner_is_replaced_and_returns_as_a_standby(share):
 @on(FENCED, ci=["gluster"])
 def test_of_two_standbys_one_gets_the_lun_and_the_other_sends_hosts_to_it(share):
     owner, *standbys = share(3)
+    for path in standbys:
+        path.gateway.log_in("iqn.2027-01.org.lungate:one", "iqn.2027-01.org.lungate:two")
     owner.gateway.rig.kill()
     with ThreadPoolExecutor() as threads:
         replies = list(threads.map(lambda path: path.try_write(0, X), standbys))
     assert sorted(reply.sense for reply in replies) == [(0, 0, 0), scsi.PORT_ON_STANDBY]
+    # The second host was only reading, and writes when the first redirection is over.
+    time.sleep(6)
+    (other,) = (path for path, reply in zip(standbys, replies) if not reply.good)
+    assert other.try_write(0, Y).sense == scsi.PORT_ON_STANDBY
     assert [path.status()["generation"] for path in standbys] == [2, 2]
 
 

@@ -85,6 +85,8 @@ MUTATIONS = [
              "rival_gets_the_lock_after_an_eviction"),
     Mutation("summons", CLAIM, "lg_plea_leaves_hosts(wishes->plea)", "0",
              "failback_past_a_third_gateway"),
+    Mutation("redirection-of-each-host", TENURE, "MAX(tenure->self.host_count, 1)", "1",
+             "second_host_strays_late"),
     Mutation("watching-a-vacancy", CLAIM, "round.start < claim->record_time + VACANCY_GRACE / 2",
              "0", "last_owner_soon_names_the_next"),
     Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",

@@ -180,6 +180,30 @@ static void confirmation_outlived_by_its_owner(void)
     run_for(30 * SECOND);
 }
 
+/* Both hosts still take the standbys for equals, and the second is slow to write again. */
+static void second_host_strays_late(void)
+{
+    setup.gateways = 3;
+    start();
+    cancel(&hosts[0].check);
+    cancel(&hosts[1].check);
+    stop(a);
+    write_through(0, b);
+    await_owner(b, PATIENCE);
+    run_for(2 * SECOND);
+    for (unsigned host = 0; host < setup.hosts; host++) {
+        hosts[host].routes[a->index].usable = false;
+        write_through(host, c);
+        finish_io();
+        require(b->role == LG_ROLE_OWNER, "h%u has taken the LUN from its new owner", host);
+        run_for(8 * SECOND);
+    }
+
+    /* Each host has had its turn, so this is one that cannot reach the owner. */
+    write_through(0, c);
+    await_owner(c, 5 * SECOND);
+}
+
 static void failback_past_a_third_gateway(void)
 {
     setup.gateways = 3;
@@ -245,6 +269,7 @@ const struct scenario races[] = {
     SCENARIO(old_write_in_the_network_without_a_fence),
     SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
+    SCENARIO(second_host_strays_late),
     SCENARIO(failback_past_a_third_gateway),
     SCENARIO(last_owner_soon_names_the_next),
     SCENARIO(death_just_after_a_move),
