@@ -386,10 +386,8 @@ def _commit_volumes(change: Transaction, export: Export, compare: bool, *,
         change.check(export)
         switch.prepare(change, export, switches, compare=compare)
     outcome = change.commit(export, cut_off=cut_off)
-    # A gateway that is behind releases the LUN when it catches up.
-    if not outcome.behind:
-        for lun in turning_read_only:
-            switch.warn_if_unreleased(change, export, lun)
+    for lun in turning_read_only:
+        switch.warn_if_unreleased(change, export, lun)
     return outcome
 
 

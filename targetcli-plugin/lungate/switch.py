@@ -54,9 +54,9 @@ def warn_if_unreleased(change: Transaction, export: Export, lun: Lun) -> None:
         owner = volumes.inspect(change, export, lun)["ownership"]
         if owner and owner["held"]:
             change.outcome.warnings.append(
-                f"{owner['owner']} could not release LUN {lun.number}, so its volume cannot be "
-                "copied; make the LUN writable again, wait until 'lungate status' shows an owner, "
-                "and repeat this")
+                f"{owner['owner']} has not released LUN {lun.number}, so its volume cannot be "
+                "copied. If that gateway is not behind, make the LUN writable again, wait until "
+                "'lungate status' shows an owner, and repeat this")
 
 
 def pending(change: Transaction, export: Export) -> list[tuple[Lun, Lun]]:

@@ -182,10 +182,10 @@ def test_a_lun_turns_read_only_only_once_a_dead_owner_is_replaced(fleet, switch)
     fleet.down = set()
     # B says that it is the owner, and then leaves the record as it is.
     outcome = switch(fleet.volume("db") + ";readonly")
-    assert not outcome.errors and "b/db.0 could not release LUN 0" in outcome.warnings[-1]
+    assert not outcome.errors and "b/db.0 has not released LUN 0" in outcome.warnings[-1]
 
 
-def test_a_lun_that_its_owner_releases_turns_read_only_in_silence(fleet, switch):
+def test_a_lun_that_nobody_holds_turns_read_only_without_a_warning(fleet, switch):
     create_held_by_b(fleet, hosts=0)
     tool("disown", fleet.volume("db"), "--confirm")
     assert not switch(fleet.volume("db") + ";readonly").warnings
