@@ -336,7 +336,7 @@ static int64_t run_session(struct lg_disk *disk)
     wishes.size = disk->path.size;
     wishes.lost = lost;
     wishes.prove_only = due > now;
-    wishes.check_owner = disk->check_owner;
+    wishes.check_owner |= disk->check_owner;
     disk->check_owner = false;
     lg_proof_begin(&disk->proof);
     lg_session_start_job(session, &wishes, now);

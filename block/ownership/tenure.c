@@ -145,11 +145,14 @@ static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim,
 {
     const char *owner = claim->record.owner.name, *self = tenure->self.name;
 
+    if (claim->owner_silent)
+        tenure->strays_left = 0;
     if (strcmp(owner, tenure->last_owner) == 0)
         return;
     if (*tenure->last_owner && strcmp(tenure->last_owner, self) != 0 && strcmp(owner, self) != 0) {
+        /* While the LUN keeps moving, a host that reaches only us must still get its turn. */
+        tenure->strays_left = now < tenure->strays_until ? 1 : MAX(tenure->self.host_count, 1);
         tenure->strays_until = now + SUMMONS_TIME;
-        tenure->stray_redirects = 0;
         tenure->writes_wait_until = 0;
     }
     g_strlcpy(tenure->last_owner, owner, sizeof(tenure->last_owner));
@@ -225,6 +228,9 @@ struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, 
         .confirmed_generation = tenure->confirmed_generation,
         .summoning = now < tenure->summon_until,
         .release = tenure->state == LG_TENURE_YIELDING && drained,
+        /* More hosts are sent only to an owner that lives. */
+        .check_owner =
+            now < tenure->strays_until && tenure->strays_left && now < tenure->redirect_until,
     };
 }
 
@@ -235,9 +241,8 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
         &tenure->refusals[(offset * 0x9e3779b97f4a7c15 >> 32) % LG_REFUSALS_KEPT];
     bool recent = earlier->time && now - earlier->time < RETRY_WINDOW;
 
-    if (now < tenure->strays_until && now >= tenure->redirect_until &&
-        tenure->stray_redirects < MAX(tenure->self.host_count, 1)) {
-        tenure->stray_redirects++;
+    if (now < tenure->strays_until && tenure->strays_left && now >= tenure->redirect_until) {
+        tenure->strays_left--;
         tenure->redirect_until = now + STRAY_REDIRECT_TIME;
     }
     if (now < tenure->redirect_until)

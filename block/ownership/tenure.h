@@ -53,7 +53,7 @@ struct lg_tenure {
 
     char last_owner[sizeof(((struct lg_gateway *)0)->name)];
     int64_t strays_until; /* writes that come before this were meant for a new owner */
-    unsigned stray_redirects;
+    unsigned strays_left; /* how many more redirections they get */
 };
 
 /*

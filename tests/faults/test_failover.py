@@ -45,6 +45,8 @@ def test_of_two_standbys_one_gets_the_lun_and_the_other_sends_hosts_to_it(share)
     owner, *standbys = share(3)
     for path in standbys:
         path.gateway.log_in("iqn.2027-01.org.lungate:one", "iqn.2027-01.org.lungate:two")
+    # The handler looks for logins every 2 s.
+    time.sleep(3)
     owner.gateway.rig.kill()
     with ThreadPoolExecutor() as threads:
         replies = list(threads.map(lambda path: path.try_write(0, X), standbys))

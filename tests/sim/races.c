@@ -180,19 +180,37 @@ static void confirmation_outlived_by_its_owner(void)
     run_for(30 * SECOND);
 }
 
-/* Both hosts still take the standbys for equals, and the second is slow to write again. */
-static void second_host_strays_late(void)
+/* Of three gateways, B gets the LUN. No path checker tells the hosts so. */
+static void move_behind_the_hosts_backs(void)
 {
     setup.gateways = 3;
     start();
-    cancel(&hosts[0].check);
-    cancel(&hosts[1].check);
-    stop(a);
+    for (unsigned host = 0; host < setup.hosts; host++) {
+        cancel(&hosts[host].check);
+        hosts[host].routes[a->index].usable = false;
+    }
     write_through(0, b);
     await_owner(b, PATIENCE);
     run_for(2 * SECOND);
+}
+
+/* Like a host that has no other path. */
+static void insist_on_c(int64_t patience)
+{
+    int64_t end = true_time + patience;
+
+    hosts[0].routes[b->index].usable = false;
+    for (; c->role != LG_ROLE_OWNER; run_for(500 * MS)) {
+        require(true_time < end, "the host is still being sent away");
+        write_through(0, c);
+    }
+    schedule(&hosts[0].check, 0);
+}
+
+static void second_host_strays_late(void)
+{
+    move_behind_the_hosts_backs();
     for (unsigned host = 0; host < setup.hosts; host++) {
-        hosts[host].routes[a->index].usable = false;
         write_through(host, c);
         finish_io();
         require(b->role == LG_ROLE_OWNER, "h%u has taken the LUN from its new owner", host);
@@ -200,8 +218,23 @@ static void second_host_strays_late(void)
     }
 
     /* Each host has had its turn, so this is one that cannot reach the owner. */
-    write_through(0, c);
-    await_owner(c, 5 * SECOND);
+    insist_on_c(4 * SECOND);
+}
+
+static void strays_are_not_sent_to_a_dead_owner(void)
+{
+    move_behind_the_hosts_backs();
+    gateway_set(b, CRASHED, true);
+    insist_on_c(12 * SECOND);
+}
+
+static void strays_get_their_turn_while_the_lun_moves(void)
+{
+    move_behind_the_hosts_backs();
+    write_through(1, a);
+    await_owner(a, PATIENCE);
+    run_for(2 * SECOND);
+    insist_on_c(9 * SECOND);
 }
 
 static void failback_past_a_third_gateway(void)
@@ -270,6 +303,8 @@ const struct scenario races[] = {
     SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
     SCENARIO(second_host_strays_late),
+    SCENARIO(strays_are_not_sent_to_a_dead_owner),
+    SCENARIO(strays_get_their_turn_while_the_lun_moves),
     SCENARIO(failback_past_a_third_gateway),
     SCENARIO(last_owner_soon_names_the_next),
     SCENARIO(death_just_after_a_move),
