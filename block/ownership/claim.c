@@ -14,6 +14,8 @@
 #define SILENCE_LIMIT (3 * LG_SECOND)
 /* A released LUN is left this long for whoever asked for it, or is preferred. */
 #define VACANCY_GRACE (2 * LG_SECOND)
+/* After a failback's or an operator's request, even hosts' writes elsewhere wait this long. */
+#define PROMISE_TIME (5 * LG_SECOND)
 
 struct round {
     struct lg_claim *claim;
@@ -166,6 +168,7 @@ static int release(struct round *round)
     struct lg_owner_record record = round->claim->record;
 
     record.held = false;
+    record.summoning = lg_plea_leaves_hosts(round->claim->plea);
     record.lost = round->wishes->lost;
     round->claim->holding = false;
     round->claim->plea = LG_PLEA_NONE;
@@ -423,6 +426,9 @@ static bool should_ask(const struct round *round, bool was_obstructed)
         return wishes->plea || is_ours(round) || (was_obstructed && !claim->owner_answered);
     /* Having just let go, leave time for the gateway that asked. */
     if (claim->watched && is_ours(round) && age < VACANCY_GRACE / 2)
+        return false;
+    /* The last owner has sent its hosts away, and they try every standby. */
+    if (claim->record.summoning && !claim->asking_since && age < PROMISE_TIME)
         return false;
     return wishes->plea || age >= VACANCY_GRACE || claim->asking_since || wishes->self.pinned ||
            (first_in_line && !claim->watched);

@@ -37,7 +37,7 @@ struct lg_owner_record {
     uint64_t generation; /* counts owners; 0 if there has been none */
     bool held;           /* false after a clean release, when none of the owner's writes is left */
     bool fenced;         /* the owner's writes end with its lock */
-    bool summoning;      /* the LUN stays put for now, and hosts must be sent after it */
+    bool summoning;      /* hosts must be sent after the LUN; if released, leave it to the asker */
     bool lost;           /* acknowledged writes may be lost, and hosts have yet to hear: loss.h */
     struct lg_gateway owner;
     uint64_t size;  /* of the LUN, so that every gateway learns of growth */

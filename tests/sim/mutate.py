@@ -91,6 +91,8 @@ MUTATIONS = [
              "strays_are_not_sent_to_a_dead_owner"),
     Mutation("redirection-while-moving", TENURE, "now < tenure->strays_until ? 1 :", "0 ? 1 :",
              "strays_get_their_turn_while_the_lun_moves"),
+    Mutation("promised-vacancy", CLAIM, "age < PROMISE_TIME", "0",
+             "third_gateway_leaves_a_failback_alone"),
     Mutation("watching-a-vacancy", CLAIM, "round.start < claim->record_time + VACANCY_GRACE / 2",
              "0", "last_owner_soon_names_the_next"),
     Mutation("redirect-ends", TENURE, "REDIRECT_TIME (3 *", "REDIRECT_TIME (25 *",

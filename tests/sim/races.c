@@ -256,6 +256,34 @@ static void failback_past_a_third_gateway(void)
     require(b->spells + c->spells == spells, "the failback was undone");
 }
 
+static bool b_has_let_go(void)
+{
+    return b->role == LG_ROLE_STANDBY;
+}
+
+/* The hosts that B sends away try C too, while A is slow to take what it has asked for. */
+static void third_gateway_leaves_a_failback_alone(void)
+{
+    setup.gateways = 3;
+    setup.preferred = a->index;
+    start();
+    stop(a);
+    write_through(0, b);
+    await_owner(b, PATIENCE);
+    run_for(30 * SECOND);
+    gateway_set(a, STOPPED, false);
+    run_until(b_has_let_go, PATIENCE, "the release");
+    gateway_set(a, PROCESS_FROZEN, true);
+    write_through(0, c);
+    run_for(2500 * MS);
+    gateway_set(a, PROCESS_FROZEN, false);
+
+    unsigned spells = b->spells + c->spells;
+
+    await_owner(a, 5 * SECOND);
+    require(!c->spells && b->spells == spells, "another gateway has got in first");
+}
+
 static void last_owner_soon_names_the_next(void)
 {
     start();
@@ -306,6 +334,7 @@ const struct scenario races[] = {
     SCENARIO(strays_are_not_sent_to_a_dead_owner),
     SCENARIO(strays_get_their_turn_while_the_lun_moves),
     SCENARIO(failback_past_a_third_gateway),
+    SCENARIO(third_gateway_leaves_a_failback_alone),
     SCENARIO(last_owner_soon_names_the_next),
     SCENARIO(death_just_after_a_move),
     SCENARIO(hosts_that_disagree),
