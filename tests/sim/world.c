@@ -116,6 +116,16 @@ static unsigned count_spells(void)
     return spells;
 }
 
+static bool takeover_is_under_way(void)
+{
+    for (unsigned i = 0; i < setup.gateways; i++) {
+        if (gateways[i].role == LG_ROLE_CLAIMING)
+            return true;
+    }
+    return false;
+}
+
+/* Until its successor serves, which without a fence is 10 s after it has put its name down. */
 static bool sick_gateway_has_the_lun(void)
 {
     const char *record = store_record("owner");
@@ -123,6 +133,8 @@ static bool sick_gateway_has_the_lun(void)
     for (unsigned i = 0; i < setup.gateways; i++) {
         g_autofree char *machine = g_strdup_printf("\nmachine=m%u\n", i);
 
+        if (gateways[i].is[CUT_FROM_DATA] && takeover_is_under_way())
+            return true;
         if (gateways[i].is[CUT_FROM_DATA] && strstr(record, machine))
             return strstr(record, "\nheld=1\n");
     }
