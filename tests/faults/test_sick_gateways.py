@@ -126,7 +126,8 @@ def test_a_strict_host_leaves_an_owner_whose_writes_hang(remote):
     a, b = remote.paths
     with remote.cut_off():
         write_as_a_strict_host([a, b], remote.lba, Y, 60)
-        assert b.status()["role"] == "owner"
+        # The status is published ten times a second, so a write can be ahead of it.
+        b.wait(2, role="owner")
     assert b.read(remote.lba, 8) == Y
 
 
