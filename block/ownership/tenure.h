@@ -18,8 +18,8 @@ enum lg_tenure_state {
 /* Zero it, and set `host` and `anonymous`. */
 struct lg_tenure {
     struct lg_host *host;
-    bool anonymous;
     struct lg_gateway self;
+    bool anonymous;
     bool drained;
     bool unfit; /* it must not have the LUN just now, whoever wants it */
 
