@@ -116,8 +116,8 @@ def test_a_sharded_file_needs_consent(rig):
     steps.wait_until_well(a, "sharded")
     assert qemu_io(rig, a, iqn, "write -P 0x5a 1M 1M")
     old, new = store.address("old.img"), rig.stores["gluster"].address("whole.img")
-    warnings = a.ask(f"set sharded --volume '{old};readonly'")["warnings"]
-    assert not any("has not released" in warning for warning in warnings)
+    reply = a.ask(f"set sharded --volume '{old};readonly'")
+    assert reply["ok"] and not any("has not released" in text for text in reply["warnings"])
     a.guest.run(["lungate-volume", "copy", f"{old};readonly", new])
     a.lungate(f"set sharded --volume {new}")
     wait_for("the copy's data", lambda: qemu_io(rig, rig.b, iqn, "read -P 0x5a 1M 1M"))
