@@ -117,7 +117,8 @@ def test_a_sharded_file_needs_consent(rig):
     assert qemu_io(rig, a, iqn, "write -P 0x5a 1M 1M")
     old, new = store.address("old.img"), rig.stores["gluster"].address("whole.img")
     reply = a.ask(f"set sharded --volume '{old};readonly'")
-    assert reply["ok"] and not any("has not released" in text for text in reply["warnings"])
+    assert reply["ok"], reply
+    assert not any("has not released" in text for text in reply["warnings"])
     a.guest.run(["lungate-volume", "copy", f"{old};readonly", new])
     a.lungate(f"set sharded --volume {new}")
     wait_for("the copy's data", lambda: qemu_io(rig, rig.b, iqn, "read -P 0x5a 1M 1M"))
