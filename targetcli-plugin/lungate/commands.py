@@ -13,8 +13,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lungate import doctor, exportfile, hostconfig, metrics, migrate, ownership, render, status
-from lungate import sync, values
+from lungate import doctor, exportfile, hostconfig, metrics, ownership, render, status, sync, values
 from lungate.errors import LungateError, invalid
 from lungate.exports import Exports
 from lungate.files import write_atomically
@@ -411,6 +410,9 @@ def _ask(statement: str) -> bool:
 def _import(context: Context, name: str | None, target: str | None, file: Path | None,
             dry_run: bool, yes: bool, rollback: bool) -> Reply:
     """Adopt a target of gluster-block, ceph-iscsi or a stock handler; alone, list them"""
+    # No other command should wait for its many modules.
+    from lungate import migrate
+
     if not (name or target or rollback):
         found = migrate.candidates(context.site, file)
         return Reply(render.table(("TARGET", "VOLUMES"), (

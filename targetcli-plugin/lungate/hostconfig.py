@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from xml.etree import ElementTree
 
 from lungate.access import shared_login
 from lungate.errors import LungateError, invalid
@@ -75,6 +74,8 @@ def _multipath(export: Export, luns: list[Lun], *, queue: bool) -> str:
 
 
 def _libvirt(luns: list[Lun]) -> str:
+    from xml.etree import ElementTree
+
     disks = []
     for index, lun in enumerate(luns, 1):
         # From vdb on: vda is the guest's own.

@@ -104,24 +104,33 @@ class Site:
 
 
 class Peers:
-    """Links to this machine and to these gateways, by address, for the length of a `with`."""
+    """Links to this machine and to these gateways, by address, for the length of a `with`.
+
+    Each is called as its address comes, so that ssh can start while the rest are being found.
+    """
 
     def __init__(self, site: Site, node: Node, addresses: Iterable[str]) -> None:
         self._site = site
-        self._addresses = sorted(set(addresses))
-        self._local = [address for address in self._addresses if address in node.addresses]
+        self._addresses = addresses
+        self._local: list[str] = []
         self.node = node
-        self.here = self._local[0] if self._local else HERE
+        self.here = HERE
         self.links: dict[str, Link] = {}
         self.lost: dict[str, str] = {}
         self.identities: dict[str, dict[str, str]] = {}
 
     def __enter__(self) -> "Peers":
-        self.links = {address: LocalLink(self.node) for address in self._local or [HERE]}
         try:
+            local = set()
             for address in self._addresses:
-                if address not in self.links:
+                if address in self.node.addresses:
+                    local.add(address)
+                elif address not in self.links:
                     self.links[address] = self._site.connect(address)
+            self._local = sorted(local)
+            self.here = min(local, default=HERE)
+            self.links = {**{address: LocalLink(self.node) for address in self._local or [HERE]},
+                          **dict(sorted(self.links.items()))}
             self.identities = self.each("identify")
         except BaseException:
             self.__exit__()

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from lungate.errors import LungateError
-from lungate.exports import Exports
 from lungate.health import export_problems, gateway_problems, leftovers, path_state
 from lungate.model import Export, Lun
 from lungate.peers import Peers, Site
-from lungate.sync import gateways_of
+from lungate.store import require_live
+from lungate.sync import gateways_of, scan_gateways
 
 COUNTERS = ("reads", "writes", "read_bytes", "written_bytes", "cache_hits", "batches",
             "batched_requests", "errors", "queue_time_total_us", "engine_time_total_us")
@@ -113,12 +113,15 @@ def _describe_lun(export: Export, lun: Lun, reports: dict[str, Any]) -> dict[str
 def survey(site: Site, names: Sequence[str] = ()) -> Iterator[Survey]:
     """Of these exports, or of all that this machine knows. It takes no lock."""
     node = site.new_node()
-    known = Exports(Site(lambda: node))
-    exports, faults = ([known.get(name) for name in names], []) if names else known.all()
-    deleted = [] if names else [export for export in node.store.load_all()[0].values()
-                                if export.deleted]
-    with Peers(site, node, gateways_of([*exports, *deleted])) as peers:
-        yield Survey(peers, exports, faults, deleted=deleted, is_whole=not names)
+    named = [require_live(name, node.store.load(name)) for name in names]
+    with Peers(site, node, gateways_of(named) if names else scan_gateways(node.store)) as peers:
+        if names:
+            yield Survey(peers, named, [], is_whole=False)
+            return
+        known, faults = node.store.load_all()
+        yield Survey(peers, [export for export in known.values() if not export.deleted],
+                     [*faults.values()],
+                     deleted=[export for export in known.values() if export.deleted])
 
 
 def rates(before: dict[str, Any], after: dict[str, Any], seconds: float) -> list[dict[str, Any]]:

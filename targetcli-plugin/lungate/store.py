@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lungate import changes, exportfile
@@ -80,18 +80,26 @@ class Store:
         path = self.path(parse_name(name))
         return self.parse(name, read_text(path)) if path.exists() else None
 
+    def scan(self) -> Iterator[tuple[str, Export | LungateError]]:
+        """Each file's export or fault, as soon as it has been parsed."""
+        for name in self.names():
+            try:
+                export = self.parse(name, read_text(self.folder / f"{name}{SUFFIX}"))
+                require_published_volumes(export, self.published(name))
+                yield name, export
+            except LungateError as error:
+                yield name, error
+
     def load_all(self) -> tuple[dict[str, Export], dict[str, str]]:
         """The exports, deleted ones too, and the fault of each file that cannot be read."""
         exports = {}
         faults = {path.stem: f"{path} is ignored; give it the suffix {SUFFIX}"
                   for path in self.folder.glob("*.yml")}
-        for name, text in self.texts().items():
-            try:
-                export = self.parse(name, text)
-                require_published_volumes(export, self.published(name))
-                exports[name] = export
-            except LungateError as error:
-                faults[name] = str(error)
+        for name, found in self.scan():
+            if isinstance(found, Export):
+                exports[name] = found
+            else:
+                faults[name] = str(found)
         return exports, faults
 
     def write(self, name: str, text: str) -> None:
@@ -100,10 +108,15 @@ class Store:
             write_atomically(self.path(name + PUBLISHED), text)
 
     def note_published(self, export: Export) -> None:
-        """For a file that came by other means, or whose writer was killed before its note."""
+        """For a file that came by other means, or whose writer was killed before its note.
+
+        `export` is one that this store has loaded.
+        """
         published = self.published(export.name)
         if not published or export.supersedes(published):
-            self.write(export.name + PUBLISHED, exportfile.dump(export))
+            # With the file's own text, the note costs later commands no parsing.
+            text = next(text for (_, text), parsed in self._parsed.items() if parsed is export)
+            self.write(export.name + PUBLISHED, text)
 
 
 def is_later_command(export: Export, published: Export) -> bool:

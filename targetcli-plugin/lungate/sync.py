@@ -1,11 +1,12 @@
 """`apply`: trade newer files with the other gateways, and make LIO match them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from lungate.errors import LungateError
 from lungate.model import Export
 from lungate.peers import LinkLost, Peers, Site
-from lungate.store import PUBLISHED, newest, require_published_volumes
+from lungate.store import PUBLISHED, Store, newest, require_published_volumes
 from lungate.transaction import Outcome
 from lungate.values import is_name
 
@@ -15,6 +16,13 @@ def gateways_of(exports: Iterable[Export]) -> set[str]:
     return {address for export in exports if export.luns for address in export.addresses}
 
 
+def scan_gateways(store: Store) -> Iterator[str]:
+    """The gateways of all of a machine's files, while those are being read."""
+    for _, found in store.scan():
+        if isinstance(found, Export):
+            yield from gateways_of([found])
+
+
 def apply(site: Site, *, dry_run: bool = False, local: bool = False,
           ask: Collection[str] = ()) -> Outcome:
     """`ask` adds gateways that no file here names. With `local`, none is asked.
@@ -22,8 +30,7 @@ def apply(site: Site, *, dry_run: bool = False, local: bool = False,
     It holds one machine's lock at a time, and each machine judges for itself what is newer.
     """
     node, outcome = site.new_node(), Outcome()
-    addresses = set() if local else gateways_of(node.store.load_all()[0].values()).union(ask)
-    with Peers(site, node, addresses) as peers:
+    with Peers(site, node, () if local else chain(ask, scan_gateways(node.store))) as peers:
         due = _files_due(peers, outcome)
         own = due.pop(peers.here, {})
         if own and not dry_run:

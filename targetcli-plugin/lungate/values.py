@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 
 from lungate.errors import invalid
 
@@ -101,6 +102,7 @@ def parse_host(text: str) -> str:
     return ANY_HOST if text.lower() == ANY_HOST else parse_iqn(text)
 
 
+@lru_cache
 def parse_address(text: str) -> str:
     try:
         address = ipaddress.ip_address(text)

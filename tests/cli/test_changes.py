@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fleet import HOST, OTHER_HOST, A, B, C, Interruption
-from lungate import sync
+from lungate import exportfile, sync
 from lungate.errors import LungateError
 from lungate.peers import AgentLink, LinkLost
 
@@ -143,6 +143,19 @@ def test_an_edited_file_is_published(fleet):
     fleet.file(B).write_text(text.replace("hosts: []", f"hosts: [{HOST!r}]"))
     fleet.on(B).publish("db")
     assert list(agreed(fleet).hosts) == [HOST]
+
+
+def test_a_file_from_an_editor_is_parsed_once_with_its_note(fleet, monkeypatch):
+    fleet.create(gateways=(A,))
+    (fleet.file(A).parent / ".db.published").unlink()
+    fleet.file(A).write_text("# Typed by hand.\n" + fleet.file(A).read_text())
+    sync.apply(fleet.site(A))
+
+    parse, parsed = exportfile.parse, []
+    monkeypatch.setattr(exportfile, "parse", lambda *words: parsed.append(words) or parse(*words))
+    store = fleet.site(A).new_node().store
+    assert store.published("db") == store.load_all()[0]["db"]
+    assert len(parsed) == 1
 
 
 def test_a_dead_gateway_is_removed_and_its_tag_is_never_reused(fleet):
