@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import tee
 from typing import Any
 
 from lungate.errors import LungateError
@@ -114,11 +115,13 @@ def survey(site: Site, names: Sequence[str] = ()) -> Iterator[Survey]:
     """Of these exports, or of all that this machine knows. It takes no lock."""
     node = site.new_node()
     named = [require_live(name, node.store.load(name)) for name in names]
-    with Peers(site, node, gateways_of(named) if names else scan_gateways(node.store)) as peers:
+    # One reading serves both, or an export made meanwhile would have gateways that nobody called.
+    scan, replay = tee(node.store.scan())
+    with Peers(site, node, gateways_of(named) if names else scan_gateways(scan)) as peers:
         if names:
             yield Survey(peers, named, [], is_whole=False)
             return
-        known, faults = node.store.load_all()
+        known, faults = node.store.load_all(replay)
         yield Survey(peers, [export for export in known.values() if not export.deleted],
                      [*faults.values()],
                      deleted=[export for export in known.values() if export.deleted])

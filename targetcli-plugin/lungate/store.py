@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Union
 
 from lungate import changes, exportfile
 from lungate.errors import LungateError
@@ -22,6 +23,8 @@ WITHDRAWN = ".withdrawn"
 # Filler, removed at once: it shows that the machine has room for a change.
 TRIAL = ".trial"
 NOTES = (PUBLISHED, WITHDRAWN, TRIAL)
+
+Scan = Iterator[tuple[str, Union[Export, LungateError]]]
 
 
 def read_text(path: Path) -> str:
@@ -80,22 +83,25 @@ class Store:
         path = self.path(parse_name(name))
         return self.parse(name, read_text(path)) if path.exists() else None
 
-    def scan(self) -> Iterator[tuple[str, Export | LungateError]]:
+    def scan(self) -> Scan:
         """Each file's export or fault, as soon as it has been parsed."""
-        for name in self.names():
+        for name, text in self.texts().items():
             try:
-                export = self.parse(name, read_text(self.folder / f"{name}{SUFFIX}"))
+                export = self.parse(name, text)
                 require_published_volumes(export, self.published(name))
                 yield name, export
             except LungateError as error:
                 yield name, error
 
-    def load_all(self) -> tuple[dict[str, Export], dict[str, str]]:
-        """The exports, deleted ones too, and the fault of each file that cannot be read."""
+    def load_all(self, scan: Scan | None = None) -> tuple[dict[str, Export], dict[str, str]]:
+        """The exports, deleted ones too, and the fault of each file that cannot be read.
+
+        They are as `scan` found them, or as they are now.
+        """
         exports = {}
         faults = {path.stem: f"{path} is ignored; give it the suffix {SUFFIX}"
                   for path in self.folder.glob("*.yml")}
-        for name, found in self.scan():
+        for name, found in scan or self.scan():
             if isinstance(found, Export):
                 exports[name] = found
             else:
@@ -116,7 +122,9 @@ class Store:
         if not published or export.supersedes(published):
             # With the file's own text, the note costs later commands no parsing.
             text = next(text for (_, text), parsed in self._parsed.items() if parsed is export)
-            self.write(export.name + PUBLISHED, text)
+            # Bytes that were not UTF-8 have grown, perhaps past what can be read back.
+            fits = len(text.encode()) <= exportfile.MAX_BYTES
+            self.write(export.name + PUBLISHED, text if fits else exportfile.dump(export))
 
 
 def is_later_command(export: Export, published: Export) -> bool:

@@ -6,7 +6,7 @@ from itertools import chain
 from lungate.errors import LungateError
 from lungate.model import Export
 from lungate.peers import LinkLost, Peers, Site
-from lungate.store import PUBLISHED, Store, newest, require_published_volumes
+from lungate.store import PUBLISHED, Scan, newest, require_published_volumes
 from lungate.transaction import Outcome
 from lungate.values import is_name
 
@@ -16,9 +16,9 @@ def gateways_of(exports: Iterable[Export]) -> set[str]:
     return {address for export in exports if export.luns for address in export.addresses}
 
 
-def scan_gateways(store: Store) -> Iterator[str]:
+def scan_gateways(scan: Scan) -> Iterator[str]:
     """The gateways of all of a machine's files, while those are being read."""
-    for _, found in store.scan():
+    for _, found in scan:
         if isinstance(found, Export):
             yield from gateways_of([found])
 
@@ -30,7 +30,8 @@ def apply(site: Site, *, dry_run: bool = False, local: bool = False,
     It holds one machine's lock at a time, and each machine judges for itself what is newer.
     """
     node, outcome = site.new_node(), Outcome()
-    with Peers(site, node, () if local else chain(ask, scan_gateways(node.store))) as peers:
+    addresses = () if local else chain(ask, scan_gateways(node.store.scan()))
+    with Peers(site, node, addresses) as peers:
         due = _files_due(peers, outcome)
         own = due.pop(peers.here, {})
         if own and not dry_run:

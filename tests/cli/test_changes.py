@@ -3,10 +3,11 @@
 import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from fleet import HOST, OTHER_HOST, A, B, C, Interruption
-from lungate import exportfile, sync
+from lungate import exportfile, status, sync
 from lungate.errors import LungateError
 from lungate.peers import AgentLink, LinkLost
 
@@ -156,6 +157,26 @@ def test_a_file_from_an_editor_is_parsed_once_with_its_note(fleet, monkeypatch):
     store = fleet.site(A).new_node().store
     assert store.published("db") == store.load_all()[0]["db"]
     assert len(parsed) == 1
+
+
+def test_a_note_is_readable_though_its_file_was_not_utf8(fleet):
+    fleet.create(gateways=(A,))
+    (fleet.file(A).parent / ".db.published").unlink()
+    fleet.file(A).write_bytes(b"# " + b"\xe9" * (MIB // 2) + b"\n" + fleet.file(A).read_bytes())
+    sync.apply(fleet.site(A))
+    assert fleet.site(A).new_node().store.published("db") == fleet.on(A).get("db")
+
+
+def test_an_export_made_while_status_connects_is_left_for_the_next(fleet):
+    fleet.create()
+    site = fleet.site(A)
+
+    def connect(address):
+        fleet.create("late", gateways=(A, C))
+        return site.connect(address)
+
+    with status.survey(replace(site, connect=connect)) as asked:
+        assert [export.name for export in asked.exports] == ["db"]
 
 
 def test_a_dead_gateway_is_removed_and_its_tag_is_never_reused(fleet):
