@@ -1,7 +1,10 @@
 add_library(lungate-block SHARED
-  address.c anticipation.c bytes.c cache.c copy.c dial.c disk.c disk_log.c disk_status.c door.c
-  engine.c fill.c lender.c loop.c memory.c path.c queue.c readahead.c request.c session.c streams.c
-  transfer.c units.c
+  base/bytes.c base/loop.c base/memory.c base/units.c
+  disk/disk.c disk/door.c disk/log.c disk/session.c disk/status.c
+  engines/address.c engines/dial.c engines/engine.c
+  io/anticipation.c io/cache.c io/lender.c io/path.c io/queue.c io/readahead.c io/request.c
+  io/streams.c io/transfer.c
+  jobs/copy.c jobs/fill.c
   ownership/claim.c ownership/proof.c ownership/record.c ownership/steering.c ownership/tenure.c)
 target_link_libraries(lungate-block PUBLIC PkgConfig::GLIB Threads::Threads
                       PRIVATE lungate-allocator ${CMAKE_DL_LIBS})

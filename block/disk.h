@@ -7,11 +7,11 @@
  */
 #pragma once
 
-#include "block/cache.h"
-#include "block/lender.h"
+#include "block/io/cache.h"
+#include "block/io/lender.h"
+#include "block/io/stats.h"
 #include "block/ownership/record.h"
 #include "block/request.h"
-#include "block/stats.h"
 
 struct lg_disk_config {
     const struct lg_address *address; /* outlives the disk */

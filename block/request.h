@@ -1,7 +1,7 @@
 /* One request to a disk. The disk owns it and its buffers from submission until `done`. */
 #pragma once
 
-#include "block/bytes.h"
+#include "block/base/bytes.h"
 
 #include <glib.h>
 

@@ -7,7 +7,10 @@ target_link_libraries(lungate-scsi PUBLIC lungate-block)
 
 # The daemon supplies its own symbols and libtcmu's when it loads the handler.
 add_library(handler_lungate MODULE
-  access.c attributes.c bus.c configfs.c directory.c handler.c log.c lun.c ring.c watchdog.c)
+  directory.c handler.c log.c lun.c watchdog.c
+  dbus/bus.c
+  lio/access.c lio/attributes.c lio/configfs.c
+  ring/ring.c)
 target_link_libraries(handler_lungate PRIVATE lungate-scsi lungate-allocator ${CMAKE_DL_LIBS})
 set_target_properties(handler_lungate lungate-scsi PROPERTIES C_VISIBILITY_PRESET hidden)
 set_target_properties(handler_lungate PROPERTIES

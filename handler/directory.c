@@ -1,6 +1,6 @@
 #include "handler/directory.h"
 
-#include "handler/access.h"
+#include "handler/lio/access.h"
 
 #include <string.h>
 

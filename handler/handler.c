@@ -1,6 +1,6 @@
 /* What tcmu-runner sees of Lungate. */
-#include "block/units.h"
-#include "handler/bus.h"
+#include "block/base/units.h"
+#include "handler/dbus/bus.h"
 #include "handler/log.h"
 #include "handler/lun.h"
 

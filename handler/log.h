@@ -1,7 +1,7 @@
 /* The daemon's log. Any thread. */
 #pragma once
 
-#include "block/host.h"
+#include "block/base/host.h"
 
 #include <glib.h>
 

@@ -1,11 +1,11 @@
 #include "handler/lun.h"
 
-#include "block/loop.h"
-#include "handler/access.h"
-#include "handler/configfs.h"
+#include "block/base/loop.h"
 #include "handler/directory.h"
+#include "handler/lio/access.h"
+#include "handler/lio/configfs.h"
 #include "handler/log.h"
-#include "handler/ring.h"
+#include "handler/ring/ring.h"
 #include "handler/watchdog.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "handler/watchdog.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 #include "handler/log.h"
 
 #include <signal.h>

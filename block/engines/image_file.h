@@ -1,7 +1,7 @@
 /* What the engines that keep a volume in a POSIX file have in common. Any thread. */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 #include <sys/stat.h>
 

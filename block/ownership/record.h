@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 /* The group of a gateway that has ALUA groups, and no open portal in any. */
 #define LG_NO_OPEN_GROUP UINT16_MAX

@@ -1,9 +1,9 @@
 /* The commands that make a volume. None leaves one behind that it could not finish. */
+#include "block/base/units.h"
 #include "block/tool/commands.h"
 #include "block/tool/report.h"
 #include "block/tool/stream.h"
 #include "block/tool/watchdog.h"
-#include "block/units.h"
 
 static int create(struct volume *volume, uint64_t size, uint64_t planned_size, GError **error)
 {

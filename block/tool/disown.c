@@ -1,5 +1,5 @@
 /* Frees a volume from a gateway that is gone, so that it can be deleted or serve another LUN. */
-#include "block/loop.h"
+#include "block/base/loop.h"
 #include "block/tool/commands.h"
 #include "block/tool/owner.h"
 #include "block/tool/report.h"

@@ -1,5 +1,5 @@
 /* The commands that tell gateways, through the volume itself, whether they may serve it. */
-#include "block/loop.h"
+#include "block/base/loop.h"
 #include "block/tool/commands.h"
 #include "block/tool/owner.h"
 #include "block/tool/report.h"

@@ -1,5 +1,5 @@
 /* The commands that only look. */
-#include "block/loop.h"
+#include "block/base/loop.h"
 #include "block/tool/commands.h"
 #include "block/tool/io.h"
 #include "block/tool/report.h"

@@ -1,7 +1,7 @@
 #include "block/tool/io.h"
 
-#include "block/loop.h"
-#include "block/memory.h"
+#include "block/base/loop.h"
+#include "block/base/memory.h"
 #include "block/tool/watchdog.h"
 
 #include <inttypes.h>

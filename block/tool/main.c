@@ -1,9 +1,9 @@
 /* lungate-volume: the command line. */
+#include "block/base/units.h"
 #include "block/tool/commands.h"
 #include "block/tool/io.h"
 #include "block/tool/report.h"
 #include "block/tool/watchdog.h"
-#include "block/units.h"
 
 #include <inttypes.h>
 #include <locale.h>

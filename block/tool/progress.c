@@ -1,7 +1,7 @@
 #include "block/tool/progress.h"
 
-#include "block/loop.h"
-#include "block/units.h"
+#include "block/base/loop.h"
+#include "block/base/units.h"
 
 #include <stdio.h>
 #include <unistd.h>

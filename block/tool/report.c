@@ -1,7 +1,7 @@
 #include "block/tool/report.h"
 
+#include "block/base/units.h"
 #include "block/tool/progress.h"
-#include "block/units.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 #include <json-glib/json-glib.h>
 #include <stdbool.h>

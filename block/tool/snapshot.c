@@ -1,7 +1,7 @@
 /* The snapshot commands. */
+#include "block/base/units.h"
 #include "block/tool/commands.h"
 #include "block/tool/report.h"
-#include "block/units.h"
 
 #include <string.h>
 

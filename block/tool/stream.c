@@ -1,6 +1,6 @@
 #include "block/tool/stream.h"
 
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "block/tool/io.h"
 #include "block/tool/progress.h"
 #include "block/tool/report.h"

@@ -1,6 +1,6 @@
 #include "block/tool/watchdog.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 #include "block/tool/report.h"
 
 #include <signal.h>

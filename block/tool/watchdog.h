@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 /* With start-up and exit, under 15 s; and longer than an engine takes to give up an open. */
 #define WATCHDOG_DEFAULT_SECONDS 14

@@ -1,5 +1,5 @@
 /* GET LBA STATUS, from the engine's own map. */
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "handler/scsi/command.h"
 
 #define HEADER 8

@@ -1,6 +1,6 @@
 #include "handler/scsi/command.h"
 
-#include "block/memory.h"
+#include "block/base/memory.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "handler/scsi/job.h"
 
-#include "block/memory.h"
+#include "block/base/memory.h"
 
 static void free_job(struct scsi_job *job)
 {

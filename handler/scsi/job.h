@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "block/copy.h"
+#include "block/jobs/copy.h"
 #include "handler/scsi/command.h"
 
 /* For each unit. It bounds the threads and the buffers that they take; any more are told BUSY. */

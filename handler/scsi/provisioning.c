@@ -1,5 +1,5 @@
 /* UNMAP and WRITE SAME. */
-#include "block/fill.h"
+#include "block/jobs/fill.h"
 #include "handler/scsi/job.h"
 
 #define UNMAP_HEADER 8

@@ -1,7 +1,7 @@
 /* The device server: SCSI commands in, requests to a disk out. The disk's thread alone. */
 #pragma once
 
-#include "block/door.h"
+#include "block/disk/door.h"
 
 enum scsi_status {
     SCSI_GOOD = 0x00,

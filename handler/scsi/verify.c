@@ -1,5 +1,5 @@
 /* VERIFY, WRITE AND VERIFY and PRE-FETCH, which read blocks that the host does not get. */
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "handler/scsi/command.h"
 
 #define STEP LG_MIB

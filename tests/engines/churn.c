@@ -1,7 +1,7 @@
 #include "tests/engines/churn.h"
 
-#include "block/loop.h"
-#include "block/memory.h"
+#include "block/base/loop.h"
+#include "block/base/memory.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,8 +4,8 @@
  * A command is a line "NAME A B LENGTH", with two numbers, and then LENGTH bytes. The reply is a
  * line "RESULT LENGTH" and then the bytes: data, or the words for an error. driver.py speaks it.
  */
-#include "block/loop.h"
-#include "block/memory.h"
+#include "block/base/loop.h"
+#include "block/base/memory.h"
 #include "tests/engines/churn.h"
 
 #include <inttypes.h>

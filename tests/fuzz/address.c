@@ -1,5 +1,5 @@
 /* Volume addresses, which any local user can have the daemon parse over D-Bus. */
-#include "block/address.h"
+#include "block/engines/address.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
  * memory. The input is a unit's settings, then commands with faults and delays between them.
  * Every command must be answered once, and a unit that none may write must not change.
  */
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "handler/scsi/table.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fake_engine.h"

@@ -1,7 +1,7 @@
 /* Stacks on which the block layer's blocking calls can wait for virtual time to pass. */
 #pragma once
 
-#include "block/host.h"
+#include "block/base/host.h"
 
 struct fiber;
 

@@ -27,7 +27,7 @@ class Mutation(NamedTuple):
 
 
 CLAIM = "block/ownership/claim.c"
-DISK = "block/disk.c"
+DISK = "block/disk/disk.c"
 STEERING = "block/ownership/steering.c"
 TENURE = "block/ownership/tenure.c"
 MUTATIONS = [
@@ -40,7 +40,7 @@ MUTATIONS = [
              "cached_read_just_after_losing_the_lock"),
     Mutation("settle-wait", CLAIM, "LEASE_WAIT : LG_SETTLE_WAIT", "LEASE_WAIT : 0",
              "old_write_in_the_network_without_a_fence"),
-    Mutation("overlap-order", "block/queue.c", "batch->started || batch->blocker)",
+    Mutation("overlap-order", "block/io/queue.c", "batch->started || batch->blocker)",
              "batch->started)"),
     # A write that came to a non-owner waits for the takeover, and then runs.
     Mutation("refusal", DISK, "if (disk->tenure.state == LG_TENURE_YIELDING && !writes",
@@ -51,27 +51,27 @@ MUTATIONS = [
     Mutation("drain-before-release", DISK, "return lg_path_is_empty(&disk->path) ||",
              "return 1 ||"),
     Mutation("invalidate-on-takeover", DISK, "lg_path_distrust(path);", ""),
-    Mutation("invalidate-on-write", "block/path.c", "} else if (known) {",
+    Mutation("invalidate-on-write", "block/io/path.c", "} else if (known) {",
              "} else if (known) { return;"),
-    Mutation("invalidate-on-zeroing", "block/path.c",
+    Mutation("invalidate-on-zeroing", "block/io/path.c",
              "lg_cache_forget(&path->cache, batch->range);", ""),
-    Mutation("spoil-on-write", "block/path.c",
+    Mutation("spoil-on-write", "block/io/path.c",
              "lg_readahead_spoil(&path->readahead, batch->range);", ";"),
-    Mutation("spoil-on-fetch", "block/readahead.c", "spoil(fetch, batch->range);", ";"),
-    Mutation("sync", "block/transfer.c", "!transfers->write_back || transfers->volume",
+    Mutation("spoil-on-fetch", "block/io/readahead.c", "spoil(fetch, batch->range);", ";"),
+    Mutation("sync", "block/io/transfer.c", "!transfers->write_back || transfers->volume",
              "transfers->volume"),
-    Mutation("sync-forced", "block/transfer.c", "batch->must_sync |= member->force;", ""),
-    Mutation("sync-flush", "block/path.c", "!needs_flushes(path)",
+    Mutation("sync-forced", "block/io/transfer.c", "batch->must_sync |= member->force;", ""),
+    Mutation("sync-flush", "block/io/path.c", "!needs_flushes(path)",
              "request->deadline != LG_NEVER || !needs_flushes(path)"),
-    Mutation("sync-again", "block/transfer.c", "transfers->sync_failures += result != 0;", ""),
+    Mutation("sync-again", "block/io/transfer.c", "transfers->sync_failures += result != 0;", ""),
     Mutation("deadline", DISK, "lg_path_expire(path, path->now, -ENOTCONN);", ""),
     Mutation("wait-after-thaw", DISK, "lg_tenure_wake(&disk->tenure, path->now);", ";",
              "old_write_in_the_socket_after_a_thaw"),
     Mutation("wait-after-start", DISK, "wake_time = INT64_MIN", "wake_time = LG_NEVER",
              "old_write_in_the_socket_after_a_restart"),
-    Mutation("follow-under-lease", "block/path.c", "!path->lease_valid || !follow_write",
+    Mutation("follow-under-lease", "block/io/path.c", "!path->lease_valid || !follow_write",
              "!follow_write", "read_behind_a_write_that_was_superseded"),
-    Mutation("watchdog-on-standby", "block/disk_status.c", "!disk->session.can_evict",
+    Mutation("watchdog-on-standby", "block/disk/status.c", "!disk->session.can_evict",
              "!disk->session.can_evict && claim && claim->holding",
              "freeze_just_after_taking_the_lock"),
     Mutation("intent", CLAIM, "!record.fenced && (", "0 && (",
@@ -100,7 +100,7 @@ MUTATIONS = [
     Mutation("bounce-ends", TENURE, "tenure->bounces == MAX_BOUNCES", "0", "hosts_that_disagree"),
     Mutation("stall-gives-up", DISK, "give_up_volume(disk, STALLED);", ";",
              "owner_with_a_write_that_hangs"),
-    Mutation("stall-in-read-ahead", "block/path.c", "lg_readahead_oldest_start(&path->readahead)",
+    Mutation("stall-in-read-ahead", "block/io/path.c", "lg_readahead_oldest_start(&path->readahead)",
              "LG_NEVER", "hung_read_ahead_with_eviction"),
     Mutation("release-past-reads", DISK, "(disk->io_stalled && can_release_past_reads(disk))", "0",
              "hung_read_ahead_without_eviction"),

@@ -1,7 +1,7 @@
 /* What stays the same throughout one run. */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 #define MAX_GATEWAYS 3
 #define MAX_HOSTS 2

@@ -1,8 +1,8 @@
 /* True time, chance and the verdict of one run. The whole simulator is on one thread. */
 #pragma once
 
-#include "block/host.h"
-#include "block/memory.h"
+#include "block/base/host.h"
+#include "block/base/memory.h"
 
 #include <glib.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "block/address.h"
+#include "block/engines/address.h"
 
 #include "tests/unit/check.h"
 

@@ -1,5 +1,5 @@
 /* What the cache keeps, and how it shares the budget. */
-#include "block/cache.h"
+#include "block/io/cache.h"
 
 #include "tests/unit/check.h"
 

@@ -1,5 +1,5 @@
 /* Copies on one disk, whose engine and thread the test holds up. */
-#include "block/copy.h"
+#include "block/jobs/copy.h"
 
 #include "tests/unit/scenario.h"
 

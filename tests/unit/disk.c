@@ -1,5 +1,5 @@
 /* The block layer's policies and races, one at a time. */
-#include "block/fill.h"
+#include "block/jobs/fill.h"
 #include "tests/unit/scenario.h"
 
 #include <string.h>

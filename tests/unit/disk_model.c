@@ -3,7 +3,7 @@
  * against a reference disk that carries them out one by one in arrival order.
  * LUNGATE_SEED=N repeats one seed.
  */
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "tests/unit/check.h"
 #include "tests/unit/fake_engine.h"
 #include "tests/unit/virtual_host.h"

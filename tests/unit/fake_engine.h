@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 struct fake_store {
     uint64_t size;

@@ -1,5 +1,5 @@
 /* How much work the queue gives the engine at once. */
-#include "block/queue.h"
+#include "block/io/queue.h"
 #include "tests/unit/check.h"
 
 #define COUNT 32

@@ -1,6 +1,6 @@
 #include "tests/unit/scenario.h"
 
-#include "block/memory.h"
+#include "block/base/memory.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "tests/unit/virtual_host.h"
 
-#include "block/memory.h"
+#include "block/base/memory.h"
 #include "tests/unit/fake_engine.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The file engine: a raw image in a local file system. engine.h has the rules on threads. */
 #pragma once
 
-#include "block/engine.h"
-#include "block/memory.h"
+#include "block/base/memory.h"
+#include "block/engines/engine.h"
 
 struct file_volume {
     struct lg_volume volume;

@@ -1,8 +1,8 @@
 #include "block/engines/file/io.h"
 
+#include "block/base/loop.h"
+#include "block/base/memory.h"
 #include "block/engines/image_file.h"
-#include "block/loop.h"
-#include "block/memory.h"
 
 #include <fcntl.h>
 #include <liburing.h>

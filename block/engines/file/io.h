@@ -1,7 +1,7 @@
 /* Asynchronous I/O on one open file: io_uring, or threads where the kernel forbids that. */
 #pragma once
 
-#include "block/engine.h"
+#include "block/engines/engine.h"
 
 #define FILE_QUEUE_DEPTH 128
 

@@ -1,7 +1,7 @@
 #include "block/engines/gluster/connection.h"
 
-#include "block/dial.h"
-#include "block/host.h"
+#include "block/base/host.h"
+#include "block/engines/dial.h"
 
 #include <link.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/address.h"
+#include "block/engines/address.h"
 
 #include <glusterfs/api/glfs.h>
 

@@ -2,7 +2,7 @@
  * Asks glusterd for a brick's volfile, as a brick does when it starts. libgfapi can fetch only its
  * own. This is one ONC RPC call (RFC 5531) over TCP.
  */
-#include "block/dial.h"
+#include "block/engines/dial.h"
 #include "block/engines/gluster/gluster.h"
 
 #include <string.h>

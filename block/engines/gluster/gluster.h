@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "block/engine.h"
+#include "block/base/memory.h"
+#include "block/engines/engine.h"
 #include "block/engines/gluster/connection.h"
 #include "block/engines/gluster/volfile.h"
-#include "block/memory.h"
 
 #include <stdatomic.h>
 

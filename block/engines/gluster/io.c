@@ -1,7 +1,7 @@
 #include "block/engines/gluster/gluster.h"
 
+#include "block/base/loop.h"
 #include "block/engines/image_file.h"
-#include "block/loop.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 /* The lock, which is also the fence: a POSIX lock that lasts as long as its connections. */
 #include "block/engines/gluster/gluster.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Reaching a cluster, and saying why when that fails. */
 #include "block/engines/rbd/rbd.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "block/engines/rbd/rbd.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 
 /* Without an object map, each object in the range is a request to an OSD. */
 #define SLOW_MAP_LIMIT LG_GIB

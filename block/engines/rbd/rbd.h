@@ -1,8 +1,8 @@
 /* The RBD engine. engine.h has the rules on threads; librbd calls back on threads of its own. */
 #pragma once
 
-#include "block/engine.h"
-#include "block/memory.h"
+#include "block/base/memory.h"
+#include "block/engines/engine.h"
 
 #include <rbd/librbd.h>
 #include <stdatomic.h>

@@ -3,8 +3,8 @@
  * All else takes several round trips, and runs as plain blocking code on a thread of its own.
  * Each does what lies in its first object, or run of objects, and is then sent the rest.
  */
+#include "block/base/loop.h"
 #include "block/engines/sheepdog/volume.h"
-#include "block/loop.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "block/engines/sheepdog/link.h"
 
-#include "block/dial.h"
-#include "block/loop.h"
-#include "block/memory.h"
+#include "block/base/loop.h"
+#include "block/base/memory.h"
+#include "block/engines/dial.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

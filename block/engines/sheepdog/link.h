@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "block/address.h"
+#include "block/engines/address.h"
 #include "block/engines/sheepdog/wire.h"
 
 struct sd_link;

@@ -5,7 +5,7 @@
  */
 #include "block/engines/sheepdog/volume.h"
 
-#include "block/loop.h"
+#include "block/base/loop.h"
 
 #include <unistd.h>
 

@@ -1,9 +1,9 @@
 /* An open VDI, as the parts of the Sheepdog engine share it. Threads are as in engine.h. */
 #pragma once
 
-#include "block/engine.h"
+#include "block/base/memory.h"
+#include "block/engines/engine.h"
 #include "block/engines/sheepdog/index.h"
-#include "block/memory.h"
 
 struct sd_volume {
     struct lg_volume volume;

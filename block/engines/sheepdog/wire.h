@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "block/error.h"
+#include "block/base/error.h"
 
 #include <stdbool.h>
 #include <stdint.h>
