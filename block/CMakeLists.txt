@@ -1,9 +1,9 @@
 add_library(lungate-block SHARED
   base/bytes.c base/loop.c base/memory.c base/units.c
-  disk/disk.c disk/door.c disk/log.c disk/session.c disk/status.c
-  engines/address.c engines/dial.c engines/engine.c
-  io/anticipation.c io/cache.c io/lender.c io/path.c io/queue.c io/readahead.c io/request.c
-  io/streams.c io/transfer.c
+  disk/disk.c disk/handle.c disk/log.c disk/session.c disk/status.c
+  engines/address.c engines/connect.c engines/engine.c
+  io/cache.c io/pipeline.c io/plug.c io/queue.c io/readahead.c io/request.c io/streams.c
+  io/transfer.c io/zero_copy.c
   jobs/copy.c jobs/fill.c
   ownership/claim.c ownership/proof.c ownership/record.c ownership/steering.c ownership/tenure.c)
 target_link_libraries(lungate-block PUBLIC PkgConfig::GLIB Threads::Threads

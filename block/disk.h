@@ -8,8 +8,8 @@
 #pragma once
 
 #include "block/io/cache.h"
-#include "block/io/lender.h"
 #include "block/io/stats.h"
+#include "block/io/zero_copy.h"
 #include "block/ownership/record.h"
 #include "block/request.h"
 
@@ -24,7 +24,7 @@ struct lg_disk_config {
      */
     bool is_lun;
     struct lg_cache_budget *budget; /* outlives the disk; NULL: no cache */
-    struct lg_lender *lender;       /* outlives the disk; NULL: every read is copied */
+    struct lg_zero_copy *zero_copy; /* outlives the disk; NULL: every read is copied */
 };
 
 enum lg_role {

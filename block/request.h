@@ -61,7 +61,7 @@ struct lg_request {
     int result;
     bool from_memory; /* answered from what only the owner may trust */
     int64_t arrival_time;
-    uint64_t tenure;  /* the spell of ownership in which it arrived */
+    uint64_t tenure;  /* the term of ownership in which it arrived */
     GQueue followers; /* reads that have taken their data from this write */
 };
 

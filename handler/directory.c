@@ -8,16 +8,16 @@ struct listing {
     char *folder;
     bool has_name;
     uint8_t name[SCSI_NAME_LENGTH];
-    struct scsi_peer peer; /* the door is the unit's reference */
+    struct scsi_peer peer; /* the handle is the unit's reference */
 };
 
 static GMutex lock;
 static GList *listings;
 
-static struct listing *listing_of(const struct lg_door *door)
+static struct listing *listing_of(const struct lg_disk_handle *handle)
 {
     for (GList *link = listings; link; link = link->next) {
-        if (((struct listing *)link->data)->peer.door == door)
+        if (((struct listing *)link->data)->peer.handle == handle)
             return link->data;
     }
     return NULL;
@@ -25,10 +25,10 @@ static struct listing *listing_of(const struct lg_door *door)
 
 void directory_publish(const struct scsi_unit *unit, const char *folder)
 {
-    if (!lg_door_disk(unit->door))
+    if (!lg_disk_handle_disk(unit->handle))
         return;
     g_mutex_lock(&lock);
-    struct listing *listing = listing_of(unit->door);
+    struct listing *listing = listing_of(unit->handle);
 
     if (!listing) {
         listing = g_new0(struct listing, 1);
@@ -37,7 +37,7 @@ void directory_publish(const struct scsi_unit *unit, const char *folder)
     }
     listing->has_name = *unit->identity.serial;
     scsi_name(unit->identity.serial, listing->name);
-    listing->peer = (struct scsi_peer){.door = unit->door,
+    listing->peer = (struct scsi_peer){.handle = unit->handle,
                                        .block_size = unit->block_size,
                                        .size = lg_disk_size(unit->disk),
                                        .readonly = unit->readonly};
@@ -47,7 +47,7 @@ void directory_publish(const struct scsi_unit *unit, const char *folder)
 void directory_withdraw(const struct scsi_unit *unit)
 {
     g_mutex_lock(&lock);
-    struct listing *listing = listing_of(unit->door);
+    struct listing *listing = listing_of(unit->handle);
 
     listings = g_list_remove(listings, listing);
     g_mutex_unlock(&lock);
@@ -62,7 +62,7 @@ static bool is_named(const struct listing *listing, const uint8_t *name)
 }
 
 /* Serials that differ can give one name. It then means the asker, or else nobody. */
-static const struct listing *find(const struct lg_door *asker, const uint8_t *name)
+static const struct listing *find(const struct lg_disk_handle *asker, const uint8_t *name)
 {
     const struct listing *own = listing_of(asker), *found = NULL;
     unsigned count = 0;
@@ -78,7 +78,8 @@ static const struct listing *find(const struct lg_door *asker, const uint8_t *na
     return count == 1 ? found : NULL;
 }
 
-void directory_look_up(const struct lg_door *asker, const uint8_t *name, struct scsi_peer *peer)
+void directory_look_up(const struct lg_disk_handle *asker, const uint8_t *name,
+                       struct scsi_peer *peer)
 {
     g_autofree char *folder = NULL;
 
@@ -87,7 +88,7 @@ void directory_look_up(const struct lg_door *asker, const uint8_t *name, struct 
 
     if (listing) {
         *peer = listing->peer;
-        lg_door_ref(peer->door);
+        lg_disk_handle_ref(peer->handle);
         folder = g_strdup(listing->folder);
     }
     g_mutex_unlock(&lock);

@@ -3,7 +3,8 @@
 
 #include "handler/scsi/scsi.h"
 
-/* On the unit's thread. Lists it, or brings its name and size up to date, unless its door is shut.
+/* On the unit's thread. Lists it, or brings its name and size up to date, unless its handle is
+ * closed.
  */
 void directory_publish(const struct scsi_unit *unit, const char *folder);
 void directory_withdraw(const struct scsi_unit *unit);

@@ -303,7 +303,7 @@ static void *serve(void *data)
 
     directory_publish(&lun->unit, lun->folder);
     serve_ring(lun);
-    lg_door_shut(lun->unit.door);
+    lg_disk_handle_close(lun->unit.handle);
     directory_withdraw(&lun->unit);
     lg_loop_turn(&lun->loop, -1, 0);
     ring_release(&lun->ring);
@@ -317,7 +317,7 @@ static void *serve(void *data)
     /* Only now: the kernel can hold a read of configfs up until the daemon has let go. */
     while (lun->next_settings_time == LG_NEVER)
         lg_loop_turn(&lun->loop, -1, LG_NEVER);
-    lg_door_unref(lun->unit.door);
+    lg_disk_handle_unref(lun->unit.handle);
     lg_disk_free(disk);
     g_atomic_rc_box_release_full(lun, clear_lun);
     return NULL;
@@ -357,11 +357,12 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
     lun->loop.host.read_changes = read_changes;
     lun->unit = (struct scsi_unit){
         .host = &lun->loop.host,
-        .disk = lg_disk_new(&lun->loop.host, &(struct lg_disk_config){.address = lun->address,
-                                                                      .size = size,
-                                                                      .is_lun = true,
-                                                                      .budget = budget,
-                                                                      .lender = &lun->ring.lender}),
+        .disk = lg_disk_new(&lun->loop.host,
+                            &(struct lg_disk_config){.address = lun->address,
+                                                     .size = size,
+                                                     .is_lun = true,
+                                                     .budget = budget,
+                                                     .zero_copy = &lun->ring.zero_copy}),
         .block_size = block_size,
         .max_transfer = CLAMP(max_transfer, block_size, LG_MAX_TRANSFER),
         .readonly = lun->address->readonly,
@@ -371,7 +372,7 @@ static int set_up(struct lun *lun, struct tcmu_device *device, struct lg_cache_b
         .refresh_identity = refresh_identity,
         .look_up = directory_look_up,
     };
-    lun->unit.door = lg_door_new(&lun->loop.host, lun->unit.disk);
+    lun->unit.handle = lg_disk_handle_new(&lun->loop.host, lun->unit.disk);
     return 0;
 }
 

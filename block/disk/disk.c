@@ -39,9 +39,9 @@ void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
     disk->unanswered++;
     g_queue_init(&request->followers);
     if (lg_kind_writes(request->kind) && disk->session.address->readonly) {
-        lg_request_finish(&disk->path.finished, request, -EROFS);
-    } else if (!lg_range_within(request->range, disk->path.size)) {
-        lg_request_finish(&disk->path.finished, request, -ERANGE);
+        lg_request_finish(&disk->pipeline.finished, request, -EROFS);
+    } else if (!lg_range_within(request->range, disk->pipeline.size)) {
+        lg_request_finish(&disk->pipeline.finished, request, -ERANGE);
     } else {
         assert(request->kind == LG_MAP ||
                request->range.length <=
@@ -63,13 +63,13 @@ static bool may_write(const struct lg_disk *disk, const struct lg_request *reque
 
 static void refuse(struct lg_disk *disk, struct lg_request *request)
 {
-    int64_t now = disk->path.now;
+    int64_t now = disk->pipeline.now;
     int result = disk->tenure.state == LG_TENURE_OWNER
                      ? -EAGAIN
                      : lg_tenure_refuse(&disk->tenure, request, now);
 
     if (result) {
-        lg_request_finish(&disk->path.finished, request, result);
+        lg_request_finish(&disk->pipeline.finished, request, result);
     } else {
         request->deadline = MIN(request->deadline, now + REFUSAL_DELAY);
         g_queue_push_tail_link(&disk->refused, &request->link);
@@ -89,18 +89,19 @@ static void admit_arrivals(struct lg_disk *disk)
         g_queue_unlink(&disk->arrivals, link);
         if (request->kind == LG_PROBE) {
             request->from_memory = disk->tenure.number != 0;
-            lg_request_finish(&disk->path.finished, request, 0);
+            lg_request_finish(&disk->pipeline.finished, request, 0);
         } else if (writes && !may_write(disk, request)) {
             refuse(disk, request);
         } else if (request->kind == LG_FLUSH && !disk->tenure.number) {
             /* Only the owner has writes to flush, and only it can vouch for them. */
-            if (disk->path.transfers.write_back && !disk->session.address->readonly)
+            if (disk->pipeline.transfers.write_back && !disk->session.address->readonly)
                 refuse(disk, request);
             else
-                lg_request_finish(&disk->path.finished, request, 0);
+                lg_request_finish(&disk->pipeline.finished, request, 0);
         } else {
-            disk->tenure.last_write_time = writes ? disk->path.now : disk->tenure.last_write_time;
-            g_queue_push_tail_link(&disk->path.waiting, link);
+            disk->tenure.last_write_time =
+                writes ? disk->pipeline.now : disk->tenure.last_write_time;
+            g_queue_push_tail_link(&disk->pipeline.waiting, link);
         }
     }
 }
@@ -133,7 +134,7 @@ static bool checks_path(const struct lg_request *request)
 static bool doubts_lease(const struct lg_disk *disk)
 {
     return has_successor(disk) &&
-           !lg_tenure_trusts_clock(&disk->tenure, &disk->session.claim, disk->path.now);
+           !lg_tenure_trusts_clock(&disk->tenure, &disk->session.claim, disk->pipeline.now);
 }
 
 static bool needs_proof(const struct lg_disk *disk, const struct lg_request *request)
@@ -154,14 +155,14 @@ static void answer(struct lg_disk *disk, struct lg_request *request)
                           request->result != -ENOTCONN && request->result != -ENODEV;
 
     if (request->kind == LG_FLUSH && request != &disk->last_flush && reached_engine &&
-        lg_loss_report(&disk->path.transfers.loss, disk->path.now))
+        lg_loss_report(&disk->pipeline.transfers.loss, disk->pipeline.now))
         request->result = -EIO;
     if (request->result == -ENOTCONN &&
         (!checks_path(request) || request->range.length > LONGEST_PATH_CHECK))
-        lg_steering_note_failure(&disk->steering, &disk->tenure.self, disk->path.now);
+        lg_steering_note_failure(&disk->steering, &disk->tenure.self, disk->pipeline.now);
     disk->unanswered -= request != &disk->last_flush;
-    count(&disk->path.stats, request);
-    if (lg_disk_log_note_answer(&disk->log, request, disk->path.now)) {
+    count(&disk->pipeline.stats, request);
+    if (lg_disk_log_note_answer(&disk->log, request, disk->pipeline.now)) {
         struct lg_disk_status status = lg_disk_status(disk);
 
         lg_disk_log_refusals(&disk->log, &status);
@@ -192,15 +193,16 @@ static void give_up_volume(struct lg_disk *disk, const char *cause)
     lg_session_break(&disk->session, g_error_new_literal(LG_ERROR, ENOTCONN, cause));
 }
 
-static void path_broken(struct lg_path *path)
+static void pipeline_broken(struct lg_pipeline *pipeline)
 {
-    give_up_volume(lg_container_of(path, struct lg_disk, path), "lost the connection or the lock");
+    give_up_volume(lg_container_of(pipeline, struct lg_disk, pipeline),
+                   "lost the connection or the lock");
 }
 
 /* What the last owner left unflushed, or has lost, is now this one's to answer for. */
 static void inherit_writes(struct lg_disk *disk, const struct lg_claim *claim)
 {
-    struct lg_transfers *transfers = &disk->path.transfers;
+    struct lg_transfers *transfers = &disk->pipeline.transfers;
 
     disk->held_generation = claim->record.generation;
     if (claim->record.lost)
@@ -215,8 +217,8 @@ static bool round_has_lost_writes(const struct lg_disk *disk)
 {
     const GError *failure = disk->session.failure;
 
-    if (!failure || !disk->tenure.number || !disk->path.transfers.write_back ||
-        !disk->path.transfers.dirty)
+    if (!failure || !disk->tenure.number || !disk->pipeline.transfers.write_back ||
+        !disk->pipeline.transfers.dirty)
         return false;
     return failure->code == EIO || failure->code == ENOSPC || failure->code == EDQUOT;
 }
@@ -225,32 +227,32 @@ static void follow_claim(struct lg_disk *disk)
 {
     const struct lg_claim *claim = claim_of(disk);
     const struct lg_address *address = disk->session.address;
-    struct lg_path *path = &disk->path;
+    struct lg_pipeline *pipeline = &disk->pipeline;
     uint64_t number = disk->tenure.number;
 
     if (claim && claim->holding && claim->record.generation != disk->held_generation)
         inherit_writes(disk, claim);
     else if (claim && !claim->holding && claim->record.lost)
-        path->transfers.loss = (struct lg_loss){0}; /* the next owner will report it */
+        pipeline->transfers.loss = (struct lg_loss){0}; /* the next owner will report it */
     else if (round_has_lost_writes(disk))
-        lg_loss_note(&path->transfers.loss);
+        lg_loss_note(&pipeline->transfers.loss);
     disk->tenure.unfit = claim && (claim->outdated || (disk->io_stalled && has_successor(disk)));
-    lg_tenure_update(&disk->tenure, claim, path->now);
+    lg_tenure_update(&disk->tenure, claim, pipeline->now);
     if (!disk->tenure.number)
         lg_proof_fail(&disk->proof, &disk->arrivals);
     else if (!disk->session.job_running)
-        lg_proof_succeed(&disk->proof, &path->finished);
+        lg_proof_succeed(&disk->proof, &pipeline->finished);
     if (disk->tenure.number != number) {
-        lg_path_distrust(path);
-        lg_requests_expire(&disk->refused, &path->finished, LG_NEVER, -EAGAIN);
+        lg_pipeline_distrust(pipeline);
+        lg_requests_expire(&disk->refused, &pipeline->finished, LG_NEVER, -EAGAIN);
     }
     /* A reader's lock does not keep writers out on every engine, but a snapshot has none. */
-    path->may_cache = disk->tenure.number && (!address->readonly || address->snapshot);
-    path->lease_valid = claim && path->now < claim->lease_end;
-    path->bypass_cache = disk->unanswered < PROOF_SHARERS && !path->queue.abilities.quick_records &&
-                         doubts_lease(disk);
+    pipeline->may_cache = disk->tenure.number && (!address->readonly || address->snapshot);
+    pipeline->lease_valid = claim && pipeline->now < claim->lease_end;
+    pipeline->bypass_cache = disk->unanswered < PROOF_SHARERS &&
+                             !pipeline->queue.abilities.quick_records && doubts_lease(disk);
     if (claim && !claim->obstacle && claim->record.size <= claim->volume_size)
-        path->size = MAX(path->size, claim->record.size);
+        pipeline->size = MAX(pipeline->size, claim->record.size);
 }
 
 /*
@@ -262,7 +264,7 @@ static bool may_use_engine(const struct lg_disk *disk)
     const struct lg_session *session = &disk->session;
 
     return !disk->tenure.number ||
-           disk->path.now <
+           disk->pipeline.now <
                session->claim.lease_end + (session->volume->abilities.fenced ? LG_LEASE : 0);
 }
 
@@ -279,43 +281,45 @@ static void last_flush_done(struct lg_request *request, int result)
     disk->flushing = false;
     /* Any other failure has lost the writes, which the record will tell the next owner. */
     if (result == -ENOTCONN)
-        path_broken(&disk->path);
+        pipeline_broken(&disk->pipeline);
 }
 
 /* Reads cannot harm the next owner, but on an engine that evicts, unlocking would wait for them. */
 static bool can_release_past_reads(const struct lg_disk *disk)
 {
-    return !can_be_evicted(disk) && !lg_path_is_writing(&disk->path) && !disk->path.transfers.dirty;
+    return !can_be_evicted(disk) && !lg_pipeline_is_writing(&disk->pipeline) &&
+           !disk->pipeline.transfers.dirty;
 }
 
 static bool has_finished_yielding(const struct lg_disk *disk)
 {
     if (disk->tenure.state != LG_TENURE_YIELDING || !claim_of(disk) || disk->flushing)
         return false;
-    return lg_path_is_empty(&disk->path) || (disk->io_stalled && can_release_past_reads(disk));
+    return lg_pipeline_is_empty(&disk->pipeline) ||
+           (disk->io_stalled && can_release_past_reads(disk));
 }
 
 /* The next owner's flushes could not reach all that this one has left unflushed. */
 static void flush_before_release(struct lg_disk *disk)
 {
-    if (!has_finished_yielding(disk) || !disk->path.transfers.dirty)
+    if (!has_finished_yielding(disk) || !disk->pipeline.transfers.dirty)
         return;
     disk->flushing = true;
     disk->last_flush = (struct lg_request){.kind = LG_FLUSH,
                                            .deadline = LG_NEVER,
                                            .done = last_flush_done,
                                            .link.data = &disk->last_flush,
-                                           .arrival_time = disk->path.now};
-    g_queue_push_tail_link(&disk->path.waiting, &disk->last_flush.link);
+                                           .arrival_time = disk->pipeline.now};
+    g_queue_push_tail_link(&disk->pipeline.waiting, &disk->last_flush.link);
 }
 
 static int64_t run_session(struct lg_disk *disk)
 {
     struct lg_session *session = &disk->session;
     struct lg_tenure *tenure = &disk->tenure;
-    int64_t now = disk->path.now;
-    bool releasable = has_finished_yielding(disk) && !disk->path.transfers.dirty;
-    bool lost = lg_loss_is_pending(&disk->path.transfers.loss, now);
+    int64_t now = disk->pipeline.now;
+    bool releasable = has_finished_yielding(disk) && !disk->pipeline.transfers.dirty;
+    bool lost = lg_loss_is_pending(&disk->pipeline.transfers.loss, now);
     bool loss_is_news = lost && tenure->number && !tenure->anonymous && !session->claim.record.lost;
 
     /* A claim that has not begun is not released: its last owner's writes may be unsettled. */
@@ -326,20 +330,20 @@ static int64_t run_session(struct lg_disk *disk)
         lg_session_hurry(session);
     tenure->urgent = false;
 
-    int64_t due = lg_session_due(session, lg_path_engine_is_idle(&disk->path));
+    int64_t due = lg_session_due(session, lg_pipeline_engine_is_idle(&disk->pipeline));
 
     if (due > now && (session->job_running || !lg_proof_is_wanted(&disk->proof)))
         return due;
 
-    struct lg_wishes wishes = lg_tenure_wishes(tenure, releasable, now);
+    struct lg_claim_goal goal = lg_tenure_goal(tenure, releasable, now);
 
-    wishes.size = disk->path.size;
-    wishes.lost = lost;
-    wishes.prove_only = due > now;
-    wishes.check_owner |= disk->check_owner;
+    goal.size = disk->pipeline.size;
+    goal.lost = lost;
+    goal.prove_only = due > now;
+    goal.check_owner |= disk->check_owner;
     disk->check_owner = false;
     lg_proof_begin(&disk->proof);
-    lg_session_start_job(session, &wishes, now);
+    lg_session_start_job(session, &goal, now);
     return LG_NEVER;
 }
 
@@ -348,7 +352,7 @@ static int64_t run_session(struct lg_disk *disk)
 static bool awaits_first_open(const struct lg_disk *disk, const struct lg_disk_status *status)
 {
     return !disk->was_ready && status->result == -ENOTCONN && !disk->session.failure &&
-           !disk->tenure.drained && disk->path.now < disk->birth_time + FIRST_OPEN_GRACE;
+           !disk->tenure.drained && disk->pipeline.now < disk->birth_time + FIRST_OPEN_GRACE;
 }
 
 /*
@@ -358,13 +362,13 @@ static bool awaits_first_open(const struct lg_disk *disk, const struct lg_disk_s
 static void watch_for_stalls(struct lg_disk *disk)
 {
     struct lg_session *session = &disk->session;
-    int64_t now = disk->path.now;
+    int64_t now = disk->pipeline.now;
     bool open = claim_of(disk) != NULL;
     bool in_a_hurry = open && disk->tenure.state == LG_TENURE_YIELDING &&
                       (can_be_evicted(disk) || can_release_past_reads(disk));
 
     disk->io_stalled =
-        now - (in_a_hurry ? YIELD_LIMIT : STALL_LIMIT) >= lg_path_oldest_start(&disk->path);
+        now - (in_a_hurry ? YIELD_LIMIT : STALL_LIMIT) >= lg_pipeline_oldest_start(&disk->pipeline);
     disk->call_stalled =
         session->job_running &&
         now - session->job_start_time >= (is_shared(disk) ? SHARED_CALL_LIMIT : STALL_LIMIT);
@@ -375,25 +379,25 @@ static void watch_for_stalls(struct lg_disk *disk)
 
 static void expire_held_requests(struct lg_disk *disk, int64_t time, int result)
 {
-    lg_requests_expire(&disk->arrivals, &disk->path.finished, time, result);
-    lg_proof_expire(&disk->proof, &disk->path.finished, time, result);
+    lg_requests_expire(&disk->arrivals, &disk->pipeline.finished, time, result);
+    lg_proof_expire(&disk->proof, &disk->pipeline.finished, time, result);
 }
 
 static void tick(struct lg_disk *disk)
 {
-    struct lg_path *path = &disk->path;
+    struct lg_pipeline *pipeline = &disk->pipeline;
 
-    disk->next_tick = path->now + TICK;
+    disk->next_tick = pipeline->now + TICK;
     watch_for_stalls(disk);
-    lg_path_expire(path, path->now, -ENOTCONN);
-    expire_held_requests(disk, path->now, -ENOTCONN);
-    lg_requests_expire(&disk->refused, &path->finished, path->now, -EAGAIN);
-    lg_cache_share(&path->cache);
+    lg_pipeline_expire(pipeline, pipeline->now, -ENOTCONN);
+    expire_held_requests(disk, pipeline->now, -ENOTCONN);
+    lg_requests_expire(&disk->refused, &pipeline->finished, pipeline->now, -EAGAIN);
+    lg_cache_share(&pipeline->cache);
 }
 
 static int64_t advance(struct lg_disk *disk)
 {
-    struct lg_path *path = &disk->path;
+    struct lg_pipeline *pipeline = &disk->pipeline;
     struct lg_disk_status status = lg_disk_status(disk);
     int result = lg_disk_result_for_hosts(disk, &status);
     const char *fault;
@@ -406,46 +410,46 @@ static int64_t advance(struct lg_disk *disk)
         lg_disk_log_status(&disk->log, &status, !disk->tenure.anonymous);
     if (status.result) {
         expire_held_requests(disk, LG_NEVER, result);
-        lg_requests_expire(&disk->refused, &path->finished, LG_NEVER, result);
+        lg_requests_expire(&disk->refused, &pipeline->finished, LG_NEVER, result);
     } else {
         admit_arrivals(disk);
     }
     flush_before_release(disk);
     /* A disk that is only drained or outdated finishes what it has admitted. */
     if (lg_disk_find_fault(disk, &fault))
-        lg_path_expire(path, LG_NEVER, result);
+        lg_pipeline_expire(pipeline, LG_NEVER, result);
     else if (may_use_engine(disk))
-        wake = lg_path_advance(path, disk->session.volume);
-    lg_transfers_flush(&path->transfers);
+        wake = lg_pipeline_advance(pipeline, disk->session.volume);
+    lg_transfers_flush(&pipeline->transfers);
     return wake;
 }
 
 int64_t lg_disk_run(struct lg_disk *disk)
 {
-    struct lg_path *path = &disk->path;
+    struct lg_pipeline *pipeline = &disk->pipeline;
     int64_t wake;
 
-    path->now = disk->host->now(disk->host);
-    if (path->now - OVERSLEEP > disk->wake_time)
-        lg_tenure_wake(&disk->tenure, path->now);
-    else if (path->now > disk->wake_time)
-        lg_tenure_note_delay(&disk->tenure, disk->wake_time, path->now);
-    if (path->now >= disk->next_tick)
+    pipeline->now = disk->host->now(disk->host);
+    if (pipeline->now - OVERSLEEP > disk->wake_time)
+        lg_tenure_wake(&disk->tenure, pipeline->now);
+    else if (pipeline->now > disk->wake_time)
+        lg_tenure_note_delay(&disk->tenure, disk->wake_time, pipeline->now);
+    if (pipeline->now >= disk->next_tick)
         tick(disk);
     follow_claim(disk);
-    while (wake = advance(disk), path->finished.length) {
+    while (wake = advance(disk), pipeline->finished.length) {
         /* What their callbacks submit arrives now. */
-        disk->arrival_time = path->now;
-        for (struct lg_request *request; (request = lg_list_pop(&path->finished));)
+        disk->arrival_time = pipeline->now;
+        for (struct lg_request *request; (request = lg_list_pop(&pipeline->finished));)
             answer(disk, request);
     }
     disk->arrival_time = 0;
 
     int64_t session_wake = run_session(disk);
 
-    bool busy = disk->arrivals.length || disk->refused.length || !lg_path_is_empty(path) ||
+    bool busy = disk->arrivals.length || disk->refused.length || !lg_pipeline_is_empty(pipeline) ||
                 disk->session.job_running || disk->io_stalled || disk->call_stalled ||
-                lg_disk_role(disk) == LG_ROLE_CLAIMING || path->now < disk->tenure.not_before;
+                lg_disk_role(disk) == LG_ROLE_CLAIMING || pipeline->now < disk->tenure.not_before;
 
     disk->wake_time = MIN(MIN(wake, session_wake), busy ? disk->next_tick : LG_NEVER);
     return disk->wake_time;
@@ -464,16 +468,16 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
     disk->session.engine = config->engine;
     disk->tenure.anonymous = !config->is_lun || config->address->readonly;
     disk->wake_time = INT64_MIN; /* a start may follow a freeze of the whole machine */
-    lg_path_init(&disk->path, host, config->address, config->budget);
-    disk->path.size = config->size;
-    disk->path.broken = path_broken;
-    disk->path.transfers.lender = config->lender;
+    lg_pipeline_init(&disk->pipeline, host, config->address, config->budget);
+    disk->pipeline.size = config->size;
+    disk->pipeline.broken = pipeline_broken;
+    disk->pipeline.transfers.zero_copy = config->zero_copy;
     return disk;
 }
 
 struct lg_stats lg_disk_stats(const struct lg_disk *disk)
 {
-    struct lg_stats stats = lg_path_stats(&disk->path);
+    struct lg_stats stats = lg_pipeline_stats(&disk->pipeline);
 
     stats.takeovers = disk->tenure.anonymous ? 0 : disk->tenure.count;
     return stats;
@@ -481,18 +485,18 @@ struct lg_stats lg_disk_stats(const struct lg_disk *disk)
 
 const struct lg_abilities *lg_disk_abilities(const struct lg_disk *disk)
 {
-    return &disk->path.queue.abilities;
+    return &disk->pipeline.queue.abilities;
 }
 
 uint64_t lg_disk_size(const struct lg_disk *disk)
 {
-    return disk->path.size;
+    return disk->pipeline.size;
 }
 
 void lg_disk_grow(struct lg_disk *disk, uint64_t size)
 {
-    disk->tenure.urgent |= size > disk->path.size;
-    disk->path.size = MAX(disk->path.size, size);
+    disk->tenure.urgent |= size > disk->pipeline.size;
+    disk->pipeline.size = MAX(disk->pipeline.size, size);
 }
 
 void lg_disk_check_owner(struct lg_disk *disk)
@@ -524,7 +528,7 @@ void lg_disk_close(struct lg_disk *disk)
 {
     disk->closing = disk->tenure.drained = true;
     if (!disk->flushing)
-        lg_path_expire(&disk->path, LG_NEVER, -ENOTCONN);
+        lg_pipeline_expire(&disk->pipeline, LG_NEVER, -ENOTCONN);
 }
 
 bool lg_disk_is_closing(const struct lg_disk *disk)
@@ -539,8 +543,8 @@ bool lg_disk_is_closed(const struct lg_disk *disk)
 
 void lg_disk_free(struct lg_disk *disk)
 {
-    assert(lg_disk_is_closed(disk) && !disk->arrivals.length && !disk->path.finished.length);
-    lg_path_clear(&disk->path);
+    assert(lg_disk_is_closed(disk) && !disk->arrivals.length && !disk->pipeline.finished.length);
+    lg_pipeline_clear(&disk->pipeline);
     g_clear_error(&disk->session.failure);
     lg_disk_log_clear(&disk->log);
     g_free(disk);

@@ -34,7 +34,7 @@ static void job_ended(struct lg_task *task)
     session->claim = session->job.claim;
     session->next_job_time = MIN(session->next_job_time, session->claim.next_round);
     /* A handle's abilities are fixed, and the next one may find that the settings were mended. */
-    if (!error && session->job.wishes.release && session->volume && session->volume->fence_remedy)
+    if (!error && session->job.goal.release && session->volume && session->volume->fence_remedy)
         lg_fail(&error, ENOTCONN, "reopening the volume");
     if (error)
         lg_session_break(session, error);
@@ -51,8 +51,8 @@ static void round_job(struct lg_task *task)
     struct lg_session *session = session_of(task);
 
     if (!session->job.error)
-        lg_claim_round(&session->job.claim, &session->job.wishes, session->job.volume,
-                       session->host, &session->job.error);
+        lg_claim_round(&session->job.claim, &session->job.goal, session->job.volume, session->host,
+                       &session->job.error);
     end_job(session);
 }
 
@@ -74,8 +74,7 @@ static void close_job(struct lg_task *task)
     struct lg_session *session = session_of(task);
 
     if (session->job.volume) {
-        lg_claim_leave(&session->job.claim, &session->job.wishes, session->job.volume,
-                       session->host);
+        lg_claim_leave(&session->job.claim, &session->job.goal, session->job.volume, session->host);
         session->engine->close(g_steal_pointer(&session->job.volume));
     }
     end_job(session);
@@ -94,7 +93,7 @@ int64_t lg_session_due(const struct lg_session *session, bool idle)
     return session->next_job_time;
 }
 
-void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wishes, int64_t now)
+void lg_session_start_job(struct lg_session *session, const struct lg_claim_goal *goal, int64_t now)
 {
     if (session->state == LG_SESSION_DRAINING) {
         session->state = LG_SESSION_CLOSING;
@@ -107,9 +106,9 @@ void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wi
     }
     session->job_running = true;
     session->job_start_time = now;
-    if (!wishes->prove_only)
+    if (!goal->prove_only)
         session->next_job_time = LG_NEVER;
-    session->job.wishes = *wishes;
+    session->job.goal = *goal;
     session->host->offload(session->host, &session->job.task);
 }
 

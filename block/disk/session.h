@@ -36,7 +36,7 @@ struct lg_session {
     struct {
         struct lg_task task;
         struct lg_volume *volume;
-        struct lg_wishes wishes;
+        struct lg_claim_goal goal;
         struct lg_claim claim;
         GError *error;
     } job;
@@ -44,7 +44,8 @@ struct lg_session {
 
 /* When lg_session_start_job() should be called. `idle`: the engine holds no operation. */
 int64_t lg_session_due(const struct lg_session *session, bool idle);
-void lg_session_start_job(struct lg_session *session, const struct lg_wishes *wishes, int64_t now);
+void lg_session_start_job(struct lg_session *session, const struct lg_claim_goal *goal,
+                          int64_t now);
 /* Makes the next round, or attempt to open, due at once. */
 void lg_session_hurry(struct lg_session *session);
 

@@ -3,7 +3,7 @@
 
 #include "block/disk/log.h"
 #include "block/disk/session.h"
-#include "block/io/path.h"
+#include "block/io/pipeline.h"
 #include "block/ownership/proof.h"
 #include "block/ownership/steering.h"
 #include "block/ownership/tenure.h"
@@ -35,7 +35,7 @@ struct lg_disk {
     struct lg_tenure tenure;
     struct lg_steering steering;
     struct lg_proof proof;
-    struct lg_path path;
+    struct lg_pipeline pipeline;
     struct lg_disk_log log;
 };
 

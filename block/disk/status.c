@@ -82,6 +82,6 @@ struct lg_disk_status lg_disk_status(const struct lg_disk *disk)
     status.result = find_trouble(disk, &status.trouble);
     if (!disk->tenure.anonymous)
         status.optimized_group = lg_steering_group(&disk->steering, &disk->tenure.self, claim,
-                                                   !status.result, disk->path.now);
+                                                   !status.result, disk->pipeline.now);
     return status;
 }

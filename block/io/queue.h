@@ -29,10 +29,10 @@ struct lg_batch {
     struct lg_op op;
     void *buffer;
     uint64_t progress;
-    bool borrowed; /* the buffer is its one member's own, on loan */
+    bool borrowed; /* the buffer is its one member's own: zero_copy.h */
     bool must_sync;
     unsigned sync_bit;
-    unsigned rivals;
+    unsigned concurrent_syncs;
     unsigned sync_failures; /* the count when it started */
     bool writing_zeros;     /* standing in for a zeroing that the engine lacks */
     GList sync_link;

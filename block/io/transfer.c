@@ -17,7 +17,7 @@ static void end(struct lg_batch *batch, int result)
     transfers->writer_count -= lg_kind_writes(batch->kind);
     transfers->ended(transfers, batch, result);
     if (borrowed)
-        lg_lender_take_back(transfers->lender);
+        lg_zero_copy_unmap(transfers->zero_copy);
     else
         lg_free(buffer);
 }
@@ -107,9 +107,9 @@ static void judge(struct lg_batch *batch)
     }
 }
 
-static void await_rivals(struct lg_batch *batch)
+static void await_concurrent_syncs(struct lg_batch *batch)
 {
-    batch->rivals = batch->transfers->syncing;
+    batch->concurrent_syncs = batch->transfers->syncing;
     enlist(&batch->transfers->synced, batch);
 }
 
@@ -125,7 +125,7 @@ static void sync_ended(struct lg_transfers *transfers, unsigned bit, int result)
         struct lg_batch *batch = link->data;
 
         next = link->next;
-        if (!(batch->rivals &= ~bit)) {
+        if (!(batch->concurrent_syncs &= ~bit)) {
             g_queue_unlink(&transfers->synced, link);
             judge(batch);
         }
@@ -150,8 +150,8 @@ static void find_buffer(struct lg_batch *batch)
 
     batch->buffer = NULL;
     if (batch->kind == LG_READ && batch->members.length == 1 && first->data.count == 1 &&
-        transfers->lender && transfers->volume->abilities.can_borrow)
-        batch->buffer = lg_lend(transfers->lender, first->data.parts->iov_base);
+        transfers->zero_copy && transfers->volume->abilities.can_borrow)
+        batch->buffer = lg_zero_copy_map(transfers->zero_copy, first->data.parts->iov_base);
     batch->borrowed = batch->buffer != NULL;
     if (!batch->borrowed)
         batch->buffer = lg_alloc(batch->range.length);
@@ -160,13 +160,13 @@ static void find_buffer(struct lg_batch *batch)
 void lg_transfer_abandon(struct lg_batch *batch)
 {
     if (batch->borrowed)
-        lg_lender_recall(batch->transfers->lender);
+        lg_zero_copy_revoke(batch->transfers->zero_copy);
 }
 
-/* Its loan was recalled for another batch's sake, and the data went nowhere. */
+/* Its buffer was revoked for another batch's sake, and the data went nowhere. */
 static void read_again(struct lg_batch *batch)
 {
-    lg_lender_take_back(batch->transfers->lender);
+    lg_zero_copy_unmap(batch->transfers->zero_copy);
     find_buffer(batch);
     batch->progress = 0;
     send_rest(batch);
@@ -177,7 +177,7 @@ static void was_read(struct lg_batch *batch)
     struct lg_request *first = g_queue_peek_head(&batch->members);
 
     if (batch->borrowed) {
-        if (first && batch->transfers->lender->recalled)
+        if (first && batch->transfers->zero_copy->revoked)
             read_again(batch);
         else
             end(batch, first ? 0 : -ECANCELED);
@@ -205,7 +205,7 @@ static void transferred(struct lg_batch *batch)
     if (batch->op.kind == LG_OP_READ) {
         was_read(batch);
     } else if (batch->op.sync) {
-        await_rivals(batch);
+        await_concurrent_syncs(batch);
         sync_ended(transfers, batch->sync_bit, 0);
     } else if (transfers->volume->abilities.sync == LG_SYNC_ALWAYS) {
         end(batch, 0);
@@ -293,7 +293,7 @@ static void flush_completed(struct lg_task *task)
         if (result)
             end(batch, result);
         else
-            await_rivals(batch);
+            await_concurrent_syncs(batch);
     }
     sync_ended(transfers, FLUSH_BIT, result);
     /* What a failed flush has lost, no later one brings back. */

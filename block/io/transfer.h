@@ -2,19 +2,19 @@
  * Carries started batches through an engine, and makes up for what the engine lacks: short
  * transfers are continued, zeroing is emulated, and writes are made durable. The disk's thread.
  *
- * The engine sees a batch's own buffer, or a loan that can be recalled. So a request can be
- * answered at its deadline, and its memory reused, however long the engine keeps the operation.
+ * The engine sees a batch's own buffer, or a request's that can be revoked. So a request can
+ * be answered at its deadline, and its memory reused, however long the engine keeps the operation.
  */
 #pragma once
 
-#include "block/io/lender.h"
 #include "block/io/loss.h"
 #include "block/io/queue.h"
+#include "block/io/zero_copy.h"
 
 struct lg_transfers {
     struct lg_host *host;
-    struct lg_volume *volume; /* may change only while no batch is started */
-    struct lg_lender *lender; /* NULL: nothing is borrowed */
+    struct lg_volume *volume;       /* may change only while no batch is started */
+    struct lg_zero_copy *zero_copy; /* NULL: nothing is borrowed */
     /* Every started batch ends here, once: durable if it must be, in its members if it read. */
     void (*ended)(struct lg_transfers *transfers, struct lg_batch *batch, int result);
 
@@ -33,7 +33,7 @@ struct lg_transfers {
      * that were under way are made again.
      */
     unsigned syncing; /* a bit for each sync that is under way */
-    GQueue synced;    /* waiting for the syncs in their `rivals` */
+    GQueue synced;    /* waiting for the syncs in their `concurrent_syncs` */
     unsigned sync_failures;
 };
 

@@ -11,7 +11,7 @@
 struct lane {
     struct lg_copy *copy;
     struct lg_task task;
-    struct lg_door *door;
+    struct lg_disk_handle *handle;
     struct lg_request request;
     struct iovec data;
     char *buffer;
@@ -53,7 +53,7 @@ static bool overlaps_itself(const struct lg_copy_segment *segment)
 static void submit(struct lg_task *task)
 {
     struct lane *lane = lg_container_of(task, struct lane, task);
-    struct lg_disk *disk = lg_door_disk(lane->door);
+    struct lg_disk *disk = lg_disk_handle_disk(lane->handle);
 
     g_mutex_lock(&lane->copy->lock);
     int result = lane->copy->outcome.result ?: disk ? 0 : -ENODEV;
@@ -82,8 +82,8 @@ static void send_request(struct lane *lane, enum lg_kind kind, struct lg_range p
         .deadline = lane->copy->order.deadline,
         .done = request_done,
     };
-    lane->door = writes ? segment->to : segment->from;
-    if (!lg_door_post(lane->door, &lane->task))
+    lane->handle = writes ? segment->to : segment->from;
+    if (!lg_disk_handle_post(lane->handle, &lane->task))
         lane_ended(lane, -ENODEV);
 }
 
@@ -176,12 +176,12 @@ static void request_done(struct lg_request *request, int result)
 static void free_copy(struct lg_copy *copy)
 {
     for (size_t i = 0; i < copy->order.segment_count; i++) {
-        lg_door_unref(copy->segments[i].from);
-        lg_door_unref(copy->segments[i].to);
+        lg_disk_handle_unref(copy->segments[i].from);
+        lg_disk_handle_unref(copy->segments[i].to);
     }
     for (size_t i = 0; i < LANES; i++)
         lg_free(copy->lanes[i].buffer);
-    lg_door_unref(copy->order.home);
+    lg_disk_handle_unref(copy->order.home);
     g_mutex_clear(&copy->lock);
     lg_free(copy);
 }
@@ -197,7 +197,7 @@ static void end_at_home(struct lg_task *task)
 
 static void end(struct lg_copy *copy)
 {
-    if (!lg_door_post(copy->order.home, &copy->ending))
+    if (!lg_disk_handle_post(copy->order.home, &copy->ending))
         free_copy(copy);
 }
 
@@ -242,11 +242,11 @@ struct lg_copy *lg_copy_start(const struct lg_copy_order *order)
 
     *copy = (struct lg_copy){.order = *order, .ending.run = end_at_home};
     g_mutex_init(&copy->lock);
-    lg_door_ref(order->home);
+    lg_disk_handle_ref(order->home);
     for (size_t i = 0; i < order->segment_count; i++) {
         copy->segments[i] = order->segments[i];
-        lg_door_ref(copy->segments[i].from);
-        lg_door_ref(copy->segments[i].to);
+        lg_disk_handle_ref(copy->segments[i].from);
+        lg_disk_handle_ref(copy->segments[i].to);
     }
     for (size_t i = 0; i < LANES; i++)
         copy->lanes[i] = (struct lane){.copy = copy, .task.run = submit};

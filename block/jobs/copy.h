@@ -6,12 +6,12 @@
  */
 #pragma once
 
-#include "block/disk/door.h"
+#include "block/disk/handle.h"
 
 /* Within one disk the ranges may overlap, and the result is that of memmove(). */
 struct lg_copy_segment {
-    struct lg_door *from;
-    struct lg_door *to;
+    struct lg_disk_handle *from;
+    struct lg_disk_handle *to;
     uint64_t from_offset;
     uint64_t to_offset;
     uint64_t length;
@@ -28,7 +28,7 @@ struct lg_copy_order {
     size_t segment_count;
     int64_t origin_time; /* these two are as in a request */
     int64_t deadline;
-    struct lg_door *home;
+    struct lg_disk_handle *home;
     /* Called once, from a task. If a disk's thread stalls, that can be after the deadline. */
     void (*done)(void *context, struct lg_copy_outcome outcome);
     void *context;

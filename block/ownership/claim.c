@@ -19,7 +19,7 @@
 
 struct round {
     struct lg_claim *claim;
-    const struct lg_wishes *wishes;
+    const struct lg_claim_goal *goal;
     struct lg_volume *volume;
     const struct lg_engine *engine;
     struct lg_host *host;
@@ -46,14 +46,14 @@ static G_GNUC_PRINTF(3, 4) void obstruct(struct round *round, int obstacle, cons
 /* What an operator vouched for says nothing of a later owner. */
 static bool is_confirmed(const struct round *round)
 {
-    return round->wishes->confirmed &&
-           round->wishes->confirmed_generation == round->claim->record.generation;
+    return round->goal->confirmed &&
+           round->goal->confirmed_generation == round->claim->record.generation;
 }
 
 static int check_size(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    uint64_t needed = MAX(round->wishes->size, is_confirmed(round) ? 0 : claim->record.size);
+    uint64_t needed = MAX(round->goal->size, is_confirmed(round) ? 0 : claim->record.size);
 
     if (claim->volume_size >= needed && round->start < claim->volume_size_time + IDLE_INTERVAL)
         return 0;
@@ -83,7 +83,7 @@ static int check_export(struct round *round)
     if (result)
         return result;
     claim->next_export_check = round->start + IDLE_INTERVAL;
-    if (strcmp(export.serial, round->wishes->self.serial) != 0)
+    if (strcmp(export.serial, round->goal->self.serial) != 0)
         export = (struct lg_export_record){0};
     if (export.retired) {
         claim->outdated = "the LUN has moved to another volume; run 'lungate apply'";
@@ -109,10 +109,10 @@ static int read_record(struct round *round)
     struct lg_owner_record record;
     int result = lg_read_owner(round->volume, &record, round->error);
 
-    if (result == -EBADMSG && round->wishes->confirmed) {
+    if (result == -EBADMSG && round->goal->confirmed) {
         g_clear_error(round->error);
-        record = (struct lg_owner_record){.generation = round->wishes->confirmed_generation,
-                                          .held = true};
+        record =
+            (struct lg_owner_record){.generation = round->goal->confirmed_generation, .held = true};
     } else if (result) {
         return result;
     }
@@ -140,13 +140,13 @@ static int write_record(struct round *round, const struct lg_owner_record *recor
 
 static bool on_this_machine(const struct round *round)
 {
-    return strcmp(round->claim->record.owner.machine, round->wishes->self.machine) == 0;
+    return strcmp(round->claim->record.owner.machine, round->goal->self.machine) == 0;
 }
 
 /* Written by this gateway, though perhaps by a process or a connection that is gone. */
 static bool is_ours(const struct round *round)
 {
-    const struct lg_gateway *owner = &round->claim->record.owner, *self = &round->wishes->self;
+    const struct lg_gateway *owner = &round->claim->record.owner, *self = &round->goal->self;
     bool same_backstore = g_strcmp0(strchr(owner->name, '/'), strchr(self->name, '/')) == 0;
 
     if (!on_this_machine(round))
@@ -168,10 +168,10 @@ static int release(struct round *round)
     struct lg_owner_record record = round->claim->record;
 
     record.held = false;
-    record.summoning = lg_plea_leaves_hosts(round->claim->plea);
-    record.lost = round->wishes->lost;
+    record.sticky = lg_reason_leaves_hosts(round->claim->reason);
+    record.lost = round->goal->lost;
     round->claim->holding = false;
-    round->claim->plea = LG_PLEA_NONE;
+    round->claim->reason = LG_REASON_NONE;
     return write_record(round, &record) ?: round->engine->unlock(round->volume, round->error);
 }
 
@@ -184,17 +184,17 @@ static int answer_requests(struct round *round)
 
     if (result)
         return result;
-    record.owner = round->wishes->self;
-    record.summoning = round->wishes->summoning;
-    record.lost = round->wishes->lost;
-    record.size = MAX(record.size, round->wishes->size);
+    record.owner = round->goal->self;
+    record.sticky = round->goal->sticky;
+    record.lost = round->goal->lost;
+    record.size = MAX(record.size, round->goal->size);
     if (request.generation == record.generation && request.nonce != record.heard) {
         record.heard = request.nonce;
         if (request.size <= claim->volume_size)
             record.size = MAX(record.size, request.size);
-        if (request.plea != LG_PLEA_NONE) {
-            claim->plea = request.plea;
-            claim->plea_time = now(round);
+        if (request.reason != LG_REASON_NONE) {
+            claim->reason = request.reason;
+            claim->reason_time = now(round);
         }
     }
     return lg_owner_records_equal(&record, &claim->record) ? 0 : write_record(round, &record);
@@ -237,9 +237,9 @@ static int renew(struct round *round)
     if (result)
         return result;
     claim->lease_end = round->start + LG_LEASE;
-    if (round->wishes->release)
+    if (round->goal->release)
         return release(round);
-    if (!round->wishes->self.pinned)
+    if (!round->goal->self.pinned)
         claim->next_round = round->start + REQUEST_INTERVAL;
     return check_size(round) ?: check_export(round) ?: answer_requests(round);
 }
@@ -250,7 +250,7 @@ static int renew(struct round *round)
 static bool is_forbidden(struct round *round)
 {
     const struct lg_owner_record *record = &round->claim->record;
-    const struct lg_gateway *self = &round->wishes->self;
+    const struct lg_gateway *self = &round->goal->self;
 
     if (!record->generation || is_confirmed(round))
         return false;
@@ -276,7 +276,7 @@ static bool may_seize(const struct round *round)
 static int become_holder(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    const struct lg_wishes *wishes = round->wishes;
+    const struct lg_claim_goal *goal = round->goal;
 
     /* It may have changed hands since we looked, or have been retired. */
     claim->next_export_check = 0;
@@ -289,17 +289,17 @@ static int become_holder(struct round *round)
         return round->engine->unlock(round->volume, round->error);
 
     int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
-    bool same_lun = strcmp(claim->record.owner.serial, wishes->self.serial) == 0;
+    bool same_lun = strcmp(claim->record.owner.serial, goal->self.serial) == 0;
     bool may_be_paused = claim->record.held && !is_ours(round) && !is_confirmed(round);
     uint64_t hosts = claim->record.owner.hosts;
     struct lg_owner_record record = {
         .generation = claim->record.generation + 1,
         .held = true,
         .fenced = round->volume->abilities.fenced,
-        .summoning = lg_plea_leaves_hosts(wishes->plea),
-        .lost = wishes->lost || (same_lun && claim->record.lost),
-        .owner = wishes->self,
-        .size = MAX(wishes->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
+        .sticky = lg_reason_leaves_hosts(goal->reason),
+        .lost = goal->lost || (same_lun && claim->record.lost),
+        .owner = goal->self,
+        .size = MAX(goal->size, same_lun ? MIN(claim->record.size, claim->volume_size) : 0),
     };
 
     claim->seized = claim->record.held;
@@ -318,7 +318,7 @@ static int become_holder(struct round *round)
     return result;
 }
 
-static int send_request(struct round *round, enum lg_plea plea)
+static int send_request(struct round *round, enum lg_handover_reason reason)
 {
     struct lg_claim *claim = round->claim;
 
@@ -329,9 +329,9 @@ static int send_request(struct round *round, enum lg_plea plea)
     struct lg_request_record request = {
         .generation = claim->record.generation,
         /* Gateways' clocks can agree, and their nonces must not. */
-        .nonce = (uint64_t)round->start << 16 ^ g_str_hash(round->wishes->self.name),
-        .plea = plea,
-        .size = round->wishes->size,
+        .nonce = (uint64_t)round->start << 16 ^ g_str_hash(round->goal->self.name),
+        .reason = reason,
+        .size = round->goal->size,
     };
 
     return lg_write_request(round->volume, &request, round->error);
@@ -376,7 +376,7 @@ static int take(struct round *round, int64_t silence)
 static int ask(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    const struct lg_wishes *wishes = round->wishes;
+    const struct lg_claim_goal *goal = round->goal;
 
     if (!claim->asking_since)
         claim->asking_since = claim->checking_since ?: now(round);
@@ -396,15 +396,15 @@ static int ask(struct round *round)
     if (result || claim->holding || !claim->record.held)
         return result;
     /* A live holder of our own name is a second daemon, and only an operator may choose. */
-    return send_request(round, is_ours(round) && wishes->plea != LG_PLEA_OPERATOR ? LG_PLEA_NONE
-                                                                                  : wishes->plea);
+    return send_request(round, is_ours(round) && goal->reason != LG_REASON_OPERATOR ? LG_REASON_NONE
+                                                                                    : goal->reason);
 }
 
 /* A live owner notes any request in its record, and that change ends the check. */
 static int check_owner(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    int result = send_request(round, LG_PLEA_NONE);
+    int result = send_request(round, LG_REASON_NONE);
 
     /* Our own slowness in asking is no silence of the owner's. */
     if (!claim->checking_since)
@@ -416,28 +416,28 @@ static int check_owner(struct round *round)
 static bool should_ask(const struct round *round, bool was_obstructed)
 {
     const struct lg_claim *claim = round->claim;
-    const struct lg_wishes *wishes = round->wishes;
-    bool first_in_line = wishes->self.preferred || !wishes->self.group;
+    const struct lg_claim_goal *goal = round->goal;
+    bool first_in_line = goal->self.preferred || !goal->self.group;
     int64_t age = round->start - claim->record_time;
 
-    if (wishes->abstain || (wishes->self.group == LG_NO_OPEN_GROUP && !wishes->plea))
+    if (goal->abstain || (goal->self.group == LG_NO_OPEN_GROUP && !goal->reason))
         return false;
     if (claim->record.held)
-        return wishes->plea || is_ours(round) || (was_obstructed && !claim->owner_answered);
+        return goal->reason || is_ours(round) || (was_obstructed && !claim->owner_answered);
     /* Having just let go, leave time for the gateway that asked. */
     if (claim->watched && is_ours(round) && age < VACANCY_GRACE / 2)
         return false;
     /* The last owner has sent its hosts away, and they try every standby. */
-    if (claim->record.summoning && !claim->asking_since && age < PROMISE_TIME)
+    if (claim->record.sticky && !claim->asking_since && age < PROMISE_TIME)
         return false;
-    return wishes->plea || age >= VACANCY_GRACE || claim->asking_since || wishes->self.pinned ||
+    return goal->reason || age >= VACANCY_GRACE || claim->asking_since || goal->self.pinned ||
            (first_in_line && !claim->watched);
 }
 
 static int stand_by(struct round *round)
 {
     struct lg_claim *claim = round->claim;
-    const struct lg_wishes *wishes = round->wishes;
+    const struct lg_claim_goal *goal = round->goal;
     bool was_obstructed = claim->obstacle && claim->asking_since;
     uint64_t known_generation = claim->record.generation;
     int result = read_record(round);
@@ -458,9 +458,9 @@ static int stand_by(struct round *round)
                        "%s serves the LUN, and with these settings a second gateway could corrupt "
                        "it; run: %s",
                        claim->record.owner.name, round->volume->fence_remedy);
-    /* The plea was meant for the last owner. The disk may think better of it. */
+    /* The request was meant for the last owner. The disk may think better of it. */
     if (claim->watched && claim->record.held && claim->record.generation != known_generation &&
-        wishes->plea == LG_PLEA_WRITES) {
+        goal->reason == LG_REASON_WRITES) {
         claim->next_round = round->start + EAGER_INTERVAL;
         return 0;
     }
@@ -468,10 +468,10 @@ static int stand_by(struct round *round)
         return ask(round);
     claim->asking_since = 0;
     claim->owner_answered = false;
-    if (claim->record.held && (wishes->check_owner || claim->checking_since))
+    if (claim->record.held && (goal->check_owner || claim->checking_since))
         return check_owner(round);
-    if (claim->record.held && wishes->size > claim->record.size)
-        return send_request(round, LG_PLEA_NONE);
+    if (claim->record.held && goal->size > claim->record.size)
+        return send_request(round, LG_REASON_NONE);
     return 0;
 }
 
@@ -484,32 +484,32 @@ static int hold_lock_only(struct round *round)
     return result;
 }
 
-void lg_claim_leave(struct lg_claim *claim, const struct lg_wishes *wishes,
+void lg_claim_leave(struct lg_claim *claim, const struct lg_claim_goal *goal,
                     struct lg_volume *volume, struct lg_host *host)
 {
     g_autoptr(GError) error = NULL;
-    struct round round = {claim, wishes, volume, volume->engine, host, host->now(host), &error};
+    struct round round = {claim, goal, volume, volume->engine, host, host->now(host), &error};
     struct lg_owner_record record = claim->record;
     bool unreleased = claim->lease_end && record.held && is_ours(&round);
 
-    if (!wishes->lost || record.lost || !unreleased)
+    if (!goal->lost || record.lost || !unreleased)
         return;
     record.lost = true;
     if (prove_holding(&round, &record) == 0)
         write_record(&round, &record);
 }
 
-int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,
-                   struct lg_host *host, GError **error)
+int lg_claim_round(struct lg_claim *claim, const struct lg_claim_goal *goal,
+                   struct lg_volume *volume, struct lg_host *host, GError **error)
 {
-    struct round round = {claim, wishes, volume, volume->engine, host, host->now(host), error};
+    struct round round = {claim, goal, volume, volume->engine, host, host->now(host), error};
 
-    if (wishes->prove_only)
+    if (goal->prove_only)
         return require_record(&round, claim->record);
     claim->next_round = round.start + IDLE_INTERVAL;
-    if (wishes->anonymous)
+    if (goal->anonymous)
         return hold_lock_only(&round);
-    if (!claim->holding && !*wishes->self.serial) {
+    if (!claim->holding && !*goal->self.serial) {
         obstruct(&round, -ENOTCONN, "the backstore has no serial number (wwn) yet");
         return 0;
     }

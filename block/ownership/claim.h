@@ -12,15 +12,15 @@
 #define LG_SETTLE_WAIT (10 * LG_SECOND)
 
 /* What the disk wants of the next round. */
-struct lg_wishes {
+struct lg_claim_goal {
     bool anonymous; /* only hold the engine's lock, and keep no record */
     struct lg_gateway self;
     uint64_t size;
-    bool abstain;      /* take nothing, even what is vacant */
-    enum lg_plea plea; /* take the LUN from its owner, for this reason */
-    bool confirmed;    /* an operator vouches that the recorded owner can write no more */
+    bool abstain;                   /* take nothing, even what is vacant */
+    enum lg_handover_reason reason; /* take the LUN from its owner, for this reason */
+    bool confirmed; /* an operator vouches that the recorded owner can write no more */
     uint64_t confirmed_generation; /* the record that the operator meant */
-    bool summoning;                /* for the owner's record */
+    bool sticky;                   /* for the owner's record */
     bool lost;                     /* the same */
     bool release;                  /* the engine has none of our writes: let go */
     bool check_owner;              /* find out whether the owner lives */
@@ -30,10 +30,10 @@ struct lg_wishes {
 struct lg_claim {
     /* While holding: the lock and the record are ours. */
     bool holding;
-    bool seized;       /* the last owner did not release */
-    bool inherited;    /* another gateway may have served since this one last did */
-    enum lg_plea plea; /* of a gateway that is asking us for the LUN */
-    int64_t plea_time;
+    bool seized;                    /* the last owner did not release */
+    bool inherited;                 /* another gateway may have served since this one last did */
+    enum lg_handover_reason reason; /* of a gateway that is asking us for the LUN */
+    int64_t reason_time;
     int64_t lease_end;
     int64_t start_time; /* before this, the last owner may still be serving or writing */
     uint64_t lone_host; /* the bit of a silent last owner's only host; otherwise 0 */
@@ -65,8 +65,8 @@ struct lg_claim {
 };
 
 /* Start with a zeroed claim for each opening of the volume. After an error, close the volume. */
-int lg_claim_round(struct lg_claim *claim, const struct lg_wishes *wishes, struct lg_volume *volume,
-                   struct lg_host *host, GError **error);
+int lg_claim_round(struct lg_claim *claim, const struct lg_claim_goal *goal,
+                   struct lg_volume *volume, struct lg_host *host, GError **error);
 /* Just before the volume is closed: a last try to tell the next owner of writes that were lost. */
-void lg_claim_leave(struct lg_claim *claim, const struct lg_wishes *wishes,
+void lg_claim_leave(struct lg_claim *claim, const struct lg_claim_goal *goal,
                     struct lg_volume *volume, struct lg_host *host);

@@ -23,7 +23,7 @@ static const struct field owner_fields[] = {
     FIELD(lg_owner_record, "generation", generation, false),
     FIELD(lg_owner_record, "held", held, false),
     FIELD(lg_owner_record, "fenced", fenced, false),
-    FIELD(lg_owner_record, "summoning", summoning, false),
+    FIELD(lg_owner_record, "summoning", sticky, false),
     FIELD(lg_owner_record, "serial", owner.serial, true),
     FIELD(lg_owner_record, "machine", owner.machine, true),
     FIELD(lg_owner_record, "name", owner.name, true),
@@ -40,7 +40,7 @@ static const struct field owner_fields[] = {
 static const struct field request_fields[] = {
     FIELD(lg_request_record, "generation", generation, false),
     FIELD(lg_request_record, "nonce", nonce, false),
-    FIELD(lg_request_record, "plea", plea, false),
+    FIELD(lg_request_record, "plea", reason, false),
     FIELD(lg_request_record, "size", size, false),
     {0},
 };

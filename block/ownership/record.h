@@ -37,31 +37,31 @@ struct lg_owner_record {
     uint64_t generation; /* counts owners; 0 if there has been none */
     bool held;           /* false after a clean release, when none of the owner's writes is left */
     bool fenced;         /* the owner's writes end with its lock */
-    bool summoning;      /* hosts must be sent after the LUN; if released, leave it to the asker */
+    bool sticky;         /* hosts must be sent after the LUN; if released, leave it to the asker */
     bool lost;           /* acknowledged writes may be lost, and hosts have yet to hear: loss.h */
     struct lg_gateway owner;
     uint64_t size;  /* of the LUN, so that every gateway learns of growth */
     uint64_t heard; /* the last request's nonce, which shows that the owner lives */
 };
 
-enum lg_plea {
-    LG_PLEA_NONE, /* only asks whether the owner lives, or reports a size */
-    LG_PLEA_WRITES,
-    LG_PLEA_FAILBACK,
-    LG_PLEA_OPERATOR,
+enum lg_handover_reason {
+    LG_REASON_NONE, /* only asks whether the owner lives, or reports a size */
+    LG_REASON_WRITES,
+    LG_REASON_FAILBACK,
+    LG_REASON_OPERATOR,
 };
 
 /* Whether the LUN would move although the hosts have not. */
-static inline bool lg_plea_leaves_hosts(enum lg_plea plea)
+static inline bool lg_reason_leaves_hosts(enum lg_handover_reason reason)
 {
-    return plea == LG_PLEA_FAILBACK || plea == LG_PLEA_OPERATOR;
+    return reason == LG_REASON_FAILBACK || reason == LG_REASON_OPERATOR;
 }
 
 /* Anyone writes it, again and again while they wait, since they overwrite each other's. */
 struct lg_request_record {
     uint64_t generation; /* of the owner that it is meant for */
     uint64_t nonce;
-    enum lg_plea plea;
+    enum lg_handover_reason reason;
     uint64_t size;
 };
 

@@ -7,7 +7,7 @@
 #define WRITES_PATIENCE (2 * LG_SECOND)
 #define OPERATOR_PATIENCE (30 * LG_SECOND)
 /* A gateway that wants the LUN repeats its request well within this. */
-#define PLEA_LIFE (2 * LG_SECOND)
+#define REQUEST_LIFE (2 * LG_SECOND)
 /*
  * A machine that was paused still has writes in its sockets, which their hosts have since retried
  * elsewhere and overwritten. They are given this long to arrive, and be refused.
@@ -28,7 +28,7 @@
 #define WRITE_LULL (200 * LG_MILLISECOND)
 #define BOUNCE_LOG_INTERVAL (600 * LG_SECOND)
 /*
- * Checkers that ask seldom agree only by luck, so in the end the hosts are summoned. Without ALUA
+ * Checkers that ask seldom agree only by luck, so in the end the LUN turns sticky. Without ALUA
  * they have nothing to ask, and would only get errors.
  */
 #define MAX_BOUNCES 8
@@ -38,16 +38,16 @@
 #define FAILBACK_PROBATION (120 * LG_SECOND)
 #define MAX_FAILBACK_REVERSALS 8
 /* multipathd looks at a healthy path every 20 s at the least. */
-#define SUMMONS_TIME (25 * LG_SECOND)
-/* Hosts are sent to a summoning owner for this long after its last sign of life. */
+#define STICKY_TIME (25 * LG_SECOND)
+/* Hosts are sent to a sticky owner for this long after its last sign of life. */
 #define REDIRECT_TIME (3 * LG_SECOND)
 /* Long enough for every busy host to fail the path, which makes it look at all its paths again. */
-#define STRAY_REDIRECT_TIME (5 * LG_SECOND)
+#define MISDIRECTED_REFUSAL_TIME (5 * LG_SECOND)
 
-static bool began_within(const struct lg_tenure *tenure, unsigned spells_ago, int64_t time,
+static bool began_within(const struct lg_tenure *tenure, unsigned terms_ago, int64_t time,
                          int64_t now)
 {
-    return tenure->count > spells_ago && now - tenure->start_times[spells_ago] < time;
+    return tenure->count > terms_ago && now - tenure->start_times[terms_ago] < time;
 }
 
 static void begin(struct lg_tenure *tenure, int64_t now)
@@ -55,7 +55,7 @@ static void begin(struct lg_tenure *tenure, int64_t now)
     tenure->bounces = began_within(tenure, 0, CONTEST_WINDOW, now) ? tenure->bounces + 1 : 0;
     if (tenure->bounces == MAX_BOUNCES && tenure->self.group) {
         tenure->bounces = 0;
-        tenure->summon_until = now + SUMMONS_TIME;
+        tenure->sticky_until = now + STICKY_TIME;
     }
     tenure->state = LG_TENURE_OWNER;
     tenure->number = ++tenure->count;
@@ -64,7 +64,7 @@ static void begin(struct lg_tenure *tenure, int64_t now)
     tenure->start_times[0] = tenure->last_write_time = now;
     memset(tenure->refusals, 0, sizeof(tenure->refusals));
     tenure->writes_wait_until = tenure->operator_until = tenure->redirect_until = 0;
-    tenure->strays_until = 0;
+    tenure->misdirected_until = 0;
     tenure->failback_possible_since = 0;
 
     if (!tenure->anonymous && began_within(tenure, 2, CONTEST_WINDOW, now) &&
@@ -93,9 +93,9 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
     int64_t start_time = claim->start_time + (has_other_host ? LOGIN_WAIT : 0);
 
     /* After so long a wait, the old owner may be back and still sick. It must not have the LUN. */
-    bool summons = claim->record.summoning || (has_other_host && tenure->self.group);
+    bool sticky = claim->record.sticky || (has_other_host && tenure->self.group);
 
-    tenure->summon_until = summons ? now + SUMMONS_TIME : 0;
+    tenure->sticky_until = sticky ? now + STICKY_TIME : 0;
     if (now >= claim->lease_end && !tenure->anonymous) {
         /*
          * A slow engine makes every renewal a little late. After a long lapse we were cut off or
@@ -110,26 +110,27 @@ static void consider_beginning(struct lg_tenure *tenure, const struct lg_claim *
 
 static void consider_yielding(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now)
 {
-    enum lg_plea plea = now - claim->plea_time < PLEA_LIFE ? claim->plea : LG_PLEA_NONE;
+    enum lg_handover_reason reason =
+        now - claim->reason_time < REQUEST_LIFE ? claim->reason : LG_REASON_NONE;
     bool holding_on =
-        now < tenure->summon_until || (began_within(tenure, 1, CONTEST_WINDOW, now) &&
+        now < tenure->sticky_until || (began_within(tenure, 1, CONTEST_WINDOW, now) &&
                                        began_within(tenure, 0, CONTESTED_TENURE, now) &&
                                        now - tenure->last_write_time < WRITE_LULL);
 
-    bool wanted = tenure->self.pinned ? plea == LG_PLEA_OPERATOR
-                                      : plea && !(plea == LG_PLEA_WRITES && holding_on);
+    bool wanted = tenure->self.pinned ? reason == LG_REASON_OPERATOR
+                                      : reason && !(reason == LG_REASON_WRITES && holding_on);
 
     if (!wanted && !tenure->drained && !tenure->unfit)
         return;
     tenure->state = LG_TENURE_YIELDING;
-    if (lg_plea_leaves_hosts(plea))
+    if (lg_reason_leaves_hosts(reason))
         tenure->redirect_until = now + REDIRECT_TIME;
 }
 
 /* Every standby must do so: a host that one has turned away may try another before the owner. */
 static void consider_redirecting(struct lg_tenure *tenure, const struct lg_claim *claim)
 {
-    if (!claim->record.held || !claim->record.summoning || !claim->owner_answered)
+    if (!claim->record.held || !claim->record.sticky || !claim->owner_answered)
         return;
     tenure->redirect_until = claim->record_time + REDIRECT_TIME;
     if (tenure->writes_wait_until <= tenure->redirect_until)
@@ -146,13 +147,14 @@ static void follow_owner(struct lg_tenure *tenure, const struct lg_claim *claim,
     const char *owner = claim->record.owner.name, *self = tenure->self.name;
 
     if (claim->owner_silent)
-        tenure->strays_left = 0;
+        tenure->redirects_left = 0;
     if (strcmp(owner, tenure->last_owner) == 0)
         return;
     if (*tenure->last_owner && strcmp(tenure->last_owner, self) != 0 && strcmp(owner, self) != 0) {
         /* While the LUN keeps moving, a host that reaches only us must still get its turn. */
-        tenure->strays_left = now < tenure->strays_until ? 1 : MAX(tenure->self.host_count, 1);
-        tenure->strays_until = now + SUMMONS_TIME;
+        tenure->redirects_left =
+            now < tenure->misdirected_until ? 1 : MAX(tenure->self.host_count, 1);
+        tenure->misdirected_until = now + STICKY_TIME;
         tenure->writes_wait_until = 0;
     }
     g_strlcpy(tenure->last_owner, owner, sizeof(tenure->last_owner));
@@ -163,12 +165,12 @@ static void consider_failback(struct lg_tenure *tenure, const struct lg_claim *c
     const struct lg_gateway *owner = &claim->record.owner;
     bool possible = tenure->self.preferred && !tenure->drained && !tenure->unfit &&
                     !claim->obstacle && claim->record.held && !owner->preferred &&
-                    !(claim->record.summoning && now < claim->record_time + SUMMONS_TIME) &&
+                    !(claim->record.sticky && now < claim->record_time + STICKY_TIME) &&
                     (owner->hosts & ~tenure->self.hosts) == 0;
 
     if (!possible) {
         tenure->failback_possible_since = 0;
-        /* Its answer to our plea looks like this too. */
+        /* Its answer to our request looks like this too. */
         tenure->failing_back &= !claim->record.held;
         return;
     }
@@ -210,27 +212,27 @@ bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_clai
            !contested;
 }
 
-struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now)
+struct lg_claim_goal lg_tenure_goal(const struct lg_tenure *tenure, bool drained, int64_t now)
 {
     bool demanded = now < tenure->operator_until;
     /* One that has been left as the only gateway takes no command until it has the LUN. */
     bool needed = now < tenure->writes_wait_until || (tenure->self.pinned && tenure->self.sole);
 
-    return (struct lg_wishes){
+    return (struct lg_claim_goal){
         .anonymous = tenure->anonymous,
         .self = tenure->self,
         .abstain = tenure->drained || tenure->unfit,
-        .plea = demanded               ? LG_PLEA_OPERATOR
-                : needed               ? LG_PLEA_WRITES
-                : tenure->failing_back ? LG_PLEA_FAILBACK
-                                       : LG_PLEA_NONE,
+        .reason = demanded               ? LG_REASON_OPERATOR
+                  : needed               ? LG_REASON_WRITES
+                  : tenure->failing_back ? LG_REASON_FAILBACK
+                                         : LG_REASON_NONE,
         .confirmed = demanded && tenure->confirmed,
         .confirmed_generation = tenure->confirmed_generation,
-        .summoning = now < tenure->summon_until,
+        .sticky = now < tenure->sticky_until,
         .release = tenure->state == LG_TENURE_YIELDING && drained,
         /* More hosts are sent only to an owner that lives. */
-        .check_owner =
-            now < tenure->strays_until && tenure->strays_left && now < tenure->redirect_until,
+        .check_owner = now < tenure->misdirected_until && tenure->redirects_left &&
+                       now < tenure->redirect_until,
     };
 }
 
@@ -241,9 +243,10 @@ int lg_tenure_refuse(struct lg_tenure *tenure, const struct lg_request *request,
         &tenure->refusals[(offset * 0x9e3779b97f4a7c15 >> 32) % LG_REFUSALS_KEPT];
     bool recent = earlier->time && now - earlier->time < RETRY_WINDOW;
 
-    if (now < tenure->strays_until && tenure->strays_left && now >= tenure->redirect_until) {
-        tenure->strays_left--;
-        tenure->redirect_until = now + STRAY_REDIRECT_TIME;
+    if (now < tenure->misdirected_until && tenure->redirects_left &&
+        now >= tenure->redirect_until) {
+        tenure->redirects_left--;
+        tenure->redirect_until = now + MISDIRECTED_REFUSAL_TIME;
     }
     if (now < tenure->redirect_until)
         return -EREMOTE;

@@ -24,13 +24,13 @@ struct lg_tenure {
     bool unfit; /* it must not have the LUN just now, whoever wants it */
 
     enum lg_tenure_state state;
-    uint64_t number; /* of this spell as the owner; 0 on standby */
-    uint64_t count;  /* of spells so far */
+    uint64_t number; /* of this term as the owner; 0 on standby */
+    uint64_t count;  /* of terms so far */
     bool urgent;     /* the next round should not wait */
 
     int64_t not_before;
-    int64_t start_times[3]; /* of the last spells, newest first */
-    unsigned bounces;       /* spells in a row that began soon after the one before */
+    int64_t start_times[3]; /* of the last terms, newest first */
+    unsigned bounces;       /* terms in a row that began soon after the one before */
     int64_t last_write_time;
     int64_t bounce_log_time;
 
@@ -48,17 +48,17 @@ struct lg_tenure {
     int64_t failback_possible_since;
     bool failing_back;
     unsigned failback_reversals;
-    int64_t summon_until;
+    int64_t sticky_until;
     int64_t redirect_until;
 
     char last_owner[sizeof(((struct lg_gateway *)0)->name)];
-    int64_t strays_until; /* writes that come before this were meant for a new owner */
-    unsigned strays_left; /* how many more redirections they get */
+    int64_t misdirected_until; /* writes that come before this were meant for a new owner */
+    unsigned redirects_left;   /* how many more redirections they get */
 };
 
 /*
  * Follows the claim, which is NULL while the volume is not open. Call it after submitting what has
- * arrived, so that nothing from before a spell runs in it.
+ * arrived, so that nothing from before a term runs in it.
  */
 void lg_tenure_update(struct lg_tenure *tenure, const struct lg_claim *claim, int64_t now);
 
@@ -71,7 +71,7 @@ bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_clai
                             int64_t now);
 
 /* `drained`: the engine has none of our writes, and none waits to start. */
-struct lg_wishes lg_tenure_wishes(const struct lg_tenure *tenure, bool drained, int64_t now);
+struct lg_claim_goal lg_tenure_goal(const struct lg_tenure *tenure, bool drained, int64_t now);
 
 /*
  * Judges a write that arrived at a non-owner, and so must not run. Returns the error for it, or 0

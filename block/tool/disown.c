@@ -22,7 +22,7 @@ static int require_unchanged(struct volume *volume, const struct lg_owner_record
 static int require_silence(struct volume *volume, const struct lg_owner_record *record,
                            GError **error)
 {
-    int result = owner_ask(volume, record, LG_PLEA_NONE, error);
+    int result = owner_ask(volume, record, LG_REASON_NONE, error);
     int64_t end = lg_now() + owner_silence_limit(volume, record);
 
     while (!result && lg_now() < end)

@@ -147,7 +147,7 @@ static int try_to_take(struct job *job, const struct lg_owner_record *owner, boo
     struct lg_owner_record current;
 
     if (owner->held && !silent)
-        return owner_ask(volume, owner, LG_PLEA_OPERATOR, error)
+        return owner_ask(volume, owner, LG_REASON_OPERATOR, error)
                    ?: fail_held(volume, owner, "does not release it", error);
 
     int result = owner_seize_lock(volume, owner, silent && job->confirm, error)

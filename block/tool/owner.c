@@ -15,11 +15,11 @@ int64_t owner_silence_limit(const struct volume *volume, const struct lg_owner_r
     return LG_LEASE + (owner_is_fenced(volume, record) ? LG_LEASE : LG_SETTLE_WAIT);
 }
 
-int owner_ask(struct volume *volume, const struct lg_owner_record *record, enum lg_plea plea,
-              GError **error)
+int owner_ask(struct volume *volume, const struct lg_owner_record *record,
+              enum lg_handover_reason reason, GError **error)
 {
     struct lg_request_record request = {
-        .generation = record->generation, .nonce = record->heard + 1, .plea = plea};
+        .generation = record->generation, .nonce = record->heard + 1, .reason = reason};
 
     return volume_result(volume, lg_write_request(volume->handle, &request, error), error);
 }

@@ -9,8 +9,8 @@ bool owner_is_fenced(const struct volume *volume, const struct lg_owner_record *
 int64_t owner_silence_limit(const struct volume *volume, const struct lg_owner_record *record);
 
 /* A live owner notes each request in its record. */
-int owner_ask(struct volume *volume, const struct lg_owner_record *record, enum lg_plea plea,
-              GError **error);
+int owner_ask(struct volume *volume, const struct lg_owner_record *record,
+              enum lg_handover_reason reason, GError **error);
 /* Waits between two looks at the record. */
 int owner_pause(GError **error);
 

@@ -53,13 +53,13 @@ int ring_take(struct ring *ring, struct tcmu_device *device)
         .tail = mailbox->cmd_tail,
         .commands.size = sizeof(struct ring_command),
     };
-    ring->lender = (struct lg_lender){.fd = ring->fd, .base = base, .size = size};
+    ring->zero_copy = (struct lg_zero_copy){.fd = ring->fd, .base = base, .size = size};
     return MIN(ring->fd, 0);
 }
 
 void ring_release(struct ring *ring)
 {
-    lg_lender_recall(&ring->lender);
+    lg_zero_copy_revoke(&ring->zero_copy);
     lg_pool_clear(&ring->commands);
     close(ring->fd);
 }

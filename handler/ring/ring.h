@@ -5,7 +5,7 @@
 #pragma once
 
 #include "block/base/memory.h"
-#include "block/io/lender.h"
+#include "block/io/zero_copy.h"
 #include "handler/scsi/scsi.h"
 #include "handler/tcmu.h"
 
@@ -17,7 +17,8 @@ struct ring {
     unsigned outstanding; /* commands read, and not yet answered */
     bool unannounced;
     struct lg_pool commands;
-    struct lg_lender lender; /* of commands' buffers; its loans may end after ring_release() */
+    /* For commands' buffers. The engine may give some back after ring_release(). */
+    struct lg_zero_copy zero_copy;
 };
 
 /* Call it from `open`, before the daemon starts its thread for the device. 0 or a negative errno.

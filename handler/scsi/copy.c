@@ -104,7 +104,7 @@ static enum sense parse_list(struct copy_job *job, size_t length)
  */
 static bool sender_can_reach(const struct scsi_peer *self, const struct scsi_peer *peer)
 {
-    return peer->door == self->door ||
+    return peer->handle == self->handle ||
            (self->access.is_known && peer->access.is_known && !peer->access.reserved &&
             memcmp(peer->access.rules, self->access.rules, sizeof(self->access.rules)) == 0);
 }
@@ -112,7 +112,7 @@ static bool sender_can_reach(const struct scsi_peer *self, const struct scsi_pee
 /* A unit that is out of the sender's reach looks just like one that does not exist. */
 static enum sense check_target(const struct copy_job *job, size_t index)
 {
-    if (index >= job->job.peer_count || !job->job.peers[index].door ||
+    if (index >= job->job.peer_count || !job->job.peers[index].handle ||
         !sender_can_reach(&job->job.self, &job->job.peers[index]))
         return SENSE_COPY_TARGET_UNREACHABLE;
     if (get_be(target_descriptor(job, index) + 29, 3) != job->job.peers[index].block_size)
@@ -151,7 +151,7 @@ static enum sense plan_segment(struct copy_job *job, size_t index)
     if (!holds(from, from_block, bytes) || !holds(to, to_block, bytes))
         return SENSE_COPY_ABORTED;
     job->segments[index] = (struct lg_copy_segment){
-        from->door, to->door, from_block * from->block_size, to_block * to->block_size, bytes};
+        from->handle, to->handle, from_block * from->block_size, to_block * to->block_size, bytes};
     return SENSE_NONE;
 }
 
@@ -215,7 +215,7 @@ static void start_copy(struct scsi_job *base)
                                                       .segment_count = job->segment_count,
                                                       .origin_time = request->origin_time,
                                                       .deadline = request->deadline,
-                                                      .home = base->unit->door,
+                                                      .home = base->unit->handle,
                                                       .done = copy_done,
                                                       .context = job});
 }

@@ -4,10 +4,10 @@
 
 static void free_job(struct scsi_job *job)
 {
-    g_clear_pointer(&job->self.door, lg_door_unref);
+    g_clear_pointer(&job->self.handle, lg_disk_handle_unref);
     for (size_t i = 0; i < job->peer_count; i++)
-        g_clear_pointer(&job->peers[i].door, lg_door_unref);
-    lg_door_unref(job->home);
+        g_clear_pointer(&job->peers[i].handle, lg_disk_handle_unref);
+    lg_disk_handle_unref(job->home);
     g_free(job);
 }
 
@@ -43,7 +43,7 @@ static void look(struct lg_task *task)
     for (size_t i = 0; i < job->peer_count; i++)
         job->look_up(job->home, job->names[i], &job->peers[i]);
     task->run = come_home;
-    if (!lg_door_post(job->home, task))
+    if (!lg_disk_handle_post(job->home, task))
         free_job(job);
 }
 
@@ -61,7 +61,7 @@ void job_start(struct scsi_job *job, struct scsi_command *command)
     job->unit = unit;
     job->link.data = job;
     job->task.run = look;
-    job->home = lg_door_ref(unit->door);
+    job->home = lg_disk_handle_ref(unit->handle);
     job->look_up = unit->look_up;
     job->looking = true;
     unit->job_count++;

@@ -23,12 +23,12 @@ struct scsi_job {
     struct scsi_peer self;
     size_t peer_count;
     uint8_t names[MAX_JOB_PEERS][SCSI_NAME_LENGTH];
-    struct scsi_peer peers[MAX_JOB_PEERS]; /* by `names`; no door if there is no such unit */
+    struct scsi_peer peers[MAX_JOB_PEERS]; /* by `names`; no handle if there is no such unit */
 
     /* job.c's own. */
     GList link;
     struct lg_task task;
-    struct lg_door *home;
+    struct lg_disk_handle *home;
     scsi_look_up *look_up;
     bool looking;
 };

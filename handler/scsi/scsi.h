@@ -1,7 +1,7 @@
 /* The device server: SCSI commands in, requests to a disk out. The disk's thread alone. */
 #pragma once
 
-#include "block/disk/door.h"
+#include "block/disk/handle.h"
 
 enum scsi_status {
     SCSI_GOOD = 0x00,
@@ -58,7 +58,7 @@ struct scsi_access {
 
 /* A unit of this gateway, as another thread sees it. */
 struct scsi_peer {
-    struct lg_door *door; /* a reference */
+    struct lg_disk_handle *handle; /* a reference */
     uint32_t block_size;
     uint64_t size;
     bool readonly;
@@ -72,7 +72,8 @@ struct scsi_peer {
  * `peer` alone if there is none. It may block, and is called on any thread, even after the asker
  * has closed.
  */
-typedef void scsi_look_up(const struct lg_door *asker, const uint8_t *name, struct scsi_peer *peer);
+typedef void scsi_look_up(const struct lg_disk_handle *asker, const uint8_t *name,
+                          struct scsi_peer *peer);
 
 struct scsi_copy_status {
     enum scsi_copy_state {
@@ -88,7 +89,7 @@ struct scsi_copy_status {
 struct scsi_unit {
     struct lg_host *host;
     struct lg_disk *disk;
-    struct lg_door *door; /* to `disk` */
+    struct lg_disk_handle *handle; /* to `disk` */
     uint32_t block_size;
     uint32_t max_transfer; /* bytes */
     bool readonly;

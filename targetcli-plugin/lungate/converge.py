@@ -53,7 +53,7 @@ class Convergence:
         changes: list[str] = []
         errors: list[str] = []
         known = self._ledger.exports
-        rivals = self._find_rivals(exports)
+        duplicates = self._find_duplicates(exports)
         # What goes, goes first: its name or its volume may be wanted by what comes.
         for name in sorted({*known, *exports, *faults},
                            key=lambda name: (name in exports and not exports[name].deleted, name)):
@@ -63,8 +63,8 @@ class Convergence:
                 errors.append(faults[name])
                 continue
             try:
-                if name in rivals:
-                    raise invalid(rivals[name])
+                if name in duplicates:
+                    raise invalid(duplicates[name])
                 self._converge(name, exports.get(name))
             except LungateError as error:
                 errors.append(f"{name}: {error}")
@@ -84,17 +84,17 @@ class Convergence:
             raise invalid(f"{own[0].address} and {own[1].address} are both this machine")
         return own[0] if own else None
 
-    def _find_rivals(self, exports: Mapping[str, Export]) -> dict[str, str]:
+    def _find_duplicates(self, exports: Mapping[str, Export]) -> dict[str, str]:
         """A copied file must not take over the identity of the export that is being served."""
         holders: dict[str, str] = {}
-        rivals = {}
+        duplicates = {}
         for name in sorted(exports, key=lambda name: name not in self._ledger.exports):
             export = exports[name]
             for identity in [] if export.deleted else [export.iqn, *(x.wwid for x in export.luns)]:
                 if holders.setdefault(identity, name) != name:
-                    rivals[name] = (f"{identity} belongs to {holders[identity]}; every export "
+                    duplicates[name] = (f"{identity} belongs to {holders[identity]}; every export "
                                     "needs an IQN and serials of its own")
-        return rivals
+        return duplicates
 
     def _converge(self, name: str, export: Export | None) -> None:
         entry = self._ledger.exports.get(name)

@@ -101,8 +101,8 @@ class GatewayConf:
                             else [entry["portal_ip_address"]])}
         listed = [entry.parse(values.parse_address) for entry in ip_list.elements()]
         # A gateway that was left out could go on serving the images unnoticed.
-        if strays := machine_at.keys() ^ set(listed):
-            raise ip_list.error(f"this and the gateways' portals disagree about {min(strays)}")
+        if unmatched := machine_at.keys() ^ set(listed):
+            raise ip_list.error(f"this and the gateways' portals disagree about {min(unmatched)}")
         addresses: dict[str, list[str]] = {}
         for address in listed:
             addresses.setdefault(machine_at[address], []).append(address)

@@ -149,7 +149,7 @@ def test_servers_restart_in_turn_and_heal_under_writes(share, store, name):
     with Writer(a).running() as writer:
         for _ in restart_servers_in_turn(store):
             writer.wait_for_progress()
-    print(f"longest wait {writer.longest_wait:.1f} s; {a.status()['takeovers']} spells")
+    print(f"longest wait {writer.longest_wait:.1f} s; {a.status()['takeovers']} takeovers")
     assert b.read(0, 2048, queue=True) == writer.model
     assert b.status()["takeovers"] == 0
     assert_stored(store, name, writer.model)

@@ -51,11 +51,11 @@ static void refresh_identity(struct scsi_unit *asker G_GNUC_UNUSED)
 }
 
 /* Most names find the one unit there is, so that a copy is within the fuzzer's reach. */
-static void look_up(const struct lg_door *asker G_GNUC_UNUSED, const uint8_t *name,
+static void look_up(const struct lg_disk_handle *asker G_GNUC_UNUSED, const uint8_t *name,
                     struct scsi_peer *peer)
 {
     if (!name || name[0] != 0xff)
-        *peer = (struct scsi_peer){lg_door_ref(unit.door), unit.block_size, fake.size,
+        *peer = (struct scsi_peer){lg_disk_handle_ref(unit.handle), unit.block_size, fake.size,
                                    unit.readonly, rules};
 }
 
@@ -69,7 +69,7 @@ static void start(unsigned settings)
     unit = (struct scsi_unit){
         .host = &host.host,
         .disk = host.disk,
-        .door = lg_door_new(&host.host, host.disk),
+        .handle = lg_disk_handle_new(&host.host, host.disk),
         .block_size = settings & LARGE_BLOCKS ? 4096 : 512,
         .max_transfer = 64 * LG_KIB,
         .readonly = settings & READ_ONLY,
@@ -199,10 +199,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (unit.readonly || rules.writers == SCSI_NO_HOST)
         assert(!fake.submitted[LG_OP_WRITE] && !fake.submitted[LG_OP_ZERO] &&
                !fake.submitted[LG_OP_DISCARD]);
-    lg_door_shut(unit.door);
+    lg_disk_handle_close(unit.handle);
     virtual_host_stop(&host);
-    lg_door_unref(unit.door);
-    unit.door = NULL;
+    lg_disk_handle_unref(unit.handle);
+    unit.handle = NULL;
     fake_destroy();
     return 0;
 }

@@ -99,11 +99,11 @@ def try_lock(handle):
     return True
 
 
-def test_one_of_many_rivals_gets_the_lock(vdi):
-    rivals = [vdi.handle(node % 3) for node in range(9)]
-    with ThreadPoolExecutor(len(rivals)) as threads:
+def test_one_of_many_clients_gets_the_lock(vdi):
+    clients = [vdi.handle(node % 3) for node in range(9)]
+    with ThreadPoolExecutor(len(clients)) as threads:
         for _ in range(20):
-            winner, = (rival for rival, won in zip(rivals, [*threads.map(try_lock, rivals)]) if won)
+            winner, = (client for client, won in zip(clients, [*threads.map(try_lock, clients)]) if won)
             winner.unlock()
 
 

@@ -155,7 +155,7 @@ static void watch_status(struct process *process)
     trace("g%u: ROLE %s", gateway->index, role_names[status.role]);
     gateway->role = status.role;
     if (status.role == LG_ROLE_OWNER) {
-        gateway->spells++;
+        gateway->terms++;
         store_note_serving(gateway->index);
     }
 }

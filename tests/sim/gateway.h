@@ -43,8 +43,8 @@ struct gateway {
     struct lg_gateway settings;
     uint64_t size; /* as configured */
     enum lg_role role;
-    unsigned spells; /* as the owner */
-    unsigned news;   /* counts the unit attentions that it has raised for a change of owner */
+    unsigned terms; /* as the owner */
+    unsigned news;  /* counts the unit attentions that it has raised for a change of owner */
 
     int64_t clock_offset;
     int drift; /* in thousandths */

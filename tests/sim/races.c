@@ -92,7 +92,7 @@ static bool lock_is_held(void)
 }
 
 /* Hosts that lose the owner write through every standby, so these find it dead together. */
-static void rival_gets_the_lock_after_an_eviction(void)
+static void competitor_gets_the_lock_after_an_eviction(void)
 {
     setup.gateways = 3;
     setup.lock_outlives_connection = true;
@@ -102,14 +102,15 @@ static void rival_gets_the_lock_after_an_eviction(void)
     await_step(b, "evict", SERVED);
     gateway_set(b, PROCESS_FROZEN, true);
     take_over(c, false);
-    run_until(lock_is_held, PATIENCE, "the rival to get the lock");
+    run_until(lock_is_held, PATIENCE, "the competitor to get the lock");
 
-    const struct connection *rival = store_holder();
+    const struct connection *competitor = store_holder();
 
     gateway_set(c, PROCESS_FROZEN, true);
     gateway_set(b, PROCESS_FROZEN, false);
     run_for(SECOND);
-    require(store_holder() == rival, "the rival was evicted for its predecessor's silence");
+    require(store_holder() == competitor,
+            "the competitor was evicted for its predecessor's silence");
     gateway_set(c, PROCESS_FROZEN, false);
 }
 
@@ -207,7 +208,7 @@ static void insist_on_c(int64_t patience)
     schedule(&hosts[0].check, 0);
 }
 
-static void second_host_strays_late(void)
+static void second_host_is_misdirected_late(void)
 {
     move_behind_the_hosts_backs();
     for (unsigned host = 0; host < setup.hosts; host++) {
@@ -221,14 +222,14 @@ static void second_host_strays_late(void)
     insist_on_c(4 * SECOND);
 }
 
-static void strays_are_not_sent_to_a_dead_owner(void)
+static void misdirected_hosts_are_not_sent_to_a_dead_owner(void)
 {
     move_behind_the_hosts_backs();
     gateway_set(b, CRASHED, true);
     insist_on_c(12 * SECOND);
 }
 
-static void strays_get_their_turn_while_the_lun_moves(void)
+static void misdirected_hosts_get_their_turn_while_the_lun_moves(void)
 {
     move_behind_the_hosts_backs();
     write_through(1, a);
@@ -250,10 +251,10 @@ static void failback_past_a_third_gateway(void)
     gateway_set(a, STOPPED, false);
     await_owner(a, PATIENCE);
 
-    unsigned spells = b->spells + c->spells;
+    unsigned terms = b->terms + c->terms;
 
     write_for(40 * SECOND);
-    require(b->spells + c->spells == spells, "the failback was undone");
+    require(b->terms + c->terms == terms, "the failback was undone");
 }
 
 static bool b_has_let_go(void)
@@ -278,10 +279,10 @@ static void third_gateway_leaves_a_failback_alone(void)
     run_for(2500 * MS);
     gateway_set(a, PROCESS_FROZEN, false);
 
-    unsigned spells = b->spells + c->spells;
+    unsigned terms = b->terms + c->terms;
 
     await_owner(a, 5 * SECOND);
-    require(!c->spells && b->spells == spells, "another gateway has got in first");
+    require(!c->terms && b->terms == terms, "another gateway has got in first");
 }
 
 static void last_owner_soon_names_the_next(void)
@@ -313,10 +314,10 @@ static void hosts_that_disagree(void)
     host_mislead(&hosts[1], b);
     write_for(90 * SECOND);
 
-    unsigned spells = a->spells + b->spells;
+    unsigned terms = a->terms + b->terms;
 
     write_for(30 * SECOND);
-    require(a->spells + b->spells == spells, "the LUN still bounces");
+    require(a->terms + b->terms == terms, "the LUN still bounces");
 }
 
 const struct scenario races[] = {
@@ -325,14 +326,14 @@ const struct scenario races[] = {
     SCENARIO(read_behind_a_write_that_was_superseded),
     SCENARIO(cached_read_just_after_losing_the_lock),
     SCENARIO(freeze_just_after_taking_the_lock),
-    SCENARIO(rival_gets_the_lock_after_an_eviction),
+    SCENARIO(competitor_gets_the_lock_after_an_eviction),
     SCENARIO(late_claim_without_a_fence),
     SCENARIO(old_write_in_the_network_without_a_fence),
     SCENARIO(late_takeover_without_a_fence),
     SCENARIO(confirmation_outlived_by_its_owner),
-    SCENARIO(second_host_strays_late),
-    SCENARIO(strays_are_not_sent_to_a_dead_owner),
-    SCENARIO(strays_get_their_turn_while_the_lun_moves),
+    SCENARIO(second_host_is_misdirected_late),
+    SCENARIO(misdirected_hosts_are_not_sent_to_a_dead_owner),
+    SCENARIO(misdirected_hosts_get_their_turn_while_the_lun_moves),
     SCENARIO(failback_past_a_third_gateway),
     SCENARIO(third_gateway_leaves_a_failback_alone),
     SCENARIO(last_owner_soon_names_the_next),

@@ -137,14 +137,14 @@ static void second_host_waits_for_a_paused_owners_only_one(void)
     gateway_set(a, MACHINE_FROZEN, true);
     write_through(0, b);
     run_for(25 * SECOND);
-    require(!b->spells, "a second host wrote while the first could still read the old cache");
+    require(!b->terms, "a second host wrote while the first could still read the old cache");
     finish_io();
     gateway_set(a, MACHINE_FROZEN, false);
     /* Until it has reconnected, it would turn the write away for that reason alone. */
     run_for(10 * SECOND);
     write_through(1, a);
     finish_io();
-    require(a->spells == 1, "the old owner had the LUN back at once");
+    require(a->terms == 1, "the old owner had the LUN back at once");
 }
 
 static bool lone_read_hits_the_cache(void)
@@ -233,7 +233,7 @@ static void outdated_owner(void)
     await_owner(b, PATIENCE);
     take_over(a, true);
     run_for(40 * SECOND);
-    require(a->spells == 1 && !lg_disk_status(gateway_disk(b)).result, "it took the LUN back");
+    require(a->terms == 1 && !lg_disk_status(gateway_disk(b)).result, "it took the LUN back");
     gateway_set(a, OUTDATED, false);
     write_through(0, a);
     run_for(2 * SECOND);
@@ -246,7 +246,7 @@ static void renamed_owner(void)
     start();
     g_strlcpy(a->settings.name, "new/lun", sizeof(a->settings.name));
     write_for(10 * SECOND);
-    require(a->role == LG_ROLE_OWNER && a->spells == 1, "a new name cost it the LUN");
+    require(a->role == LG_ROLE_OWNER && a->terms == 1, "a new name cost it the LUN");
     gateway_set(a, CRASHED, true);
     g_strlcpy(a->settings.name, "newer/lun", sizeof(a->settings.name));
     gateway_set(a, CRASHED, false);

@@ -107,13 +107,13 @@ void world_end(void)
     timeline_end();
 }
 
-static unsigned count_spells(void)
+static unsigned count_terms(void)
 {
-    unsigned spells = 0;
+    unsigned terms = 0;
 
     for (unsigned i = 0; i < setup.gateways; i++)
-        spells += gateways[i].spells;
-    return spells;
+        terms += gateways[i].terms;
+    return terms;
 }
 
 static bool takeover_is_under_way(void)
@@ -153,14 +153,14 @@ static void check_that_it_settles(void)
         run_for(SETTLING_TIME);
     }
 
-    unsigned spells = count_spells();
+    unsigned terms = count_terms();
     bool failback_is_due =
         setup.preferred < setup.gateways && gateways[setup.preferred].role != LG_ROLE_OWNER;
 
     trace("ownership should have settled");
     run_for(SETTLING_TIME);
-    require(count_spells() <= spells + failback_is_due || !faults_let_it_settle(),
-            "ownership moved %u more times", count_spells() - spells);
+    require(count_terms() <= terms + failback_is_due || !faults_let_it_settle(),
+            "ownership moved %u more times", count_terms() - terms);
     for (struct gateway *gateway = gateways; gateway < gateways + setup.gateways; gateway++) {
         struct lg_disk *disk = gateway_disk(gateway);
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static struct lg_door *door;
+static struct lg_disk_handle *handle;
 static struct lg_copy_outcome outcome;
 
 static void done(void *context G_GNUC_UNUSED, struct lg_copy_outcome given)
@@ -17,27 +17,27 @@ static void done(void *context G_GNUC_UNUSED, struct lg_copy_outcome given)
 static int start_disk(void **state G_GNUC_UNUSED)
 {
     start_ready(LG_SYNC_ALWAYS);
-    door = lg_door_new(&host.host, host.disk);
+    handle = lg_disk_handle_new(&host.host, host.disk);
     return 0;
 }
 
 static int stop_disk(void **state)
 {
-    lg_door_shut(door);
-    lg_door_unref(door);
+    lg_disk_handle_close(handle);
+    lg_disk_handle_unref(handle);
     return stop(state);
 }
 
-static struct lg_copy *start_copy(struct lg_door *to, uint64_t from_offset, uint64_t to_offset,
-                                  uint64_t length)
+static struct lg_copy *start_copy(struct lg_disk_handle *to, uint64_t from_offset,
+                                  uint64_t to_offset, uint64_t length)
 {
-    struct lg_copy_segment segment = {door, to, from_offset, to_offset, length};
+    struct lg_copy_segment segment = {handle, to, from_offset, to_offset, length};
 
     outcome.result = PENDING;
     return lg_copy_start(&(struct lg_copy_order){.segments = &segment,
                                                  .segment_count = 1,
                                                  .deadline = host.now + 10 * LG_SECOND,
-                                                 .home = door,
+                                                 .home = handle,
                                                  .done = done});
 }
 
@@ -64,7 +64,7 @@ static void any_copy_is_a_memmove(void **state G_GNUC_UNUSED)
         }
         memcpy(expected, fake.data, SIZE);
         memmove(expected + to, expected + from, length);
-        start_copy(door, from, to, length);
+        start_copy(handle, from, to, length);
         finish_in_any_order(random);
         assert_int_equal(outcome.result, 0);
         assert_int_equal(memcmp(fake.data, expected, SIZE), 0);
@@ -73,7 +73,7 @@ static void any_copy_is_a_memmove(void **state G_GNUC_UNUSED)
 
 static void a_hole_is_neither_read_nor_written(void **state G_GNUC_UNUSED)
 {
-    start_copy(door, 0, SIZE / 2, SIZE / 2);
+    start_copy(handle, 0, SIZE / 2, SIZE / 2);
     virtual_host_settle(&host);
     finish(0);
     finish(0);
@@ -84,7 +84,7 @@ static void a_hole_is_neither_read_nor_written(void **state G_GNUC_UNUSED)
 
 static void an_abandoned_copy_writes_nothing_more(void **state G_GNUC_UNUSED)
 {
-    struct lg_copy *copy = start_copy(door, 0, LG_MIB, BLOCK);
+    struct lg_copy *copy = start_copy(handle, 0, LG_MIB, BLOCK);
 
     virtual_host_settle(&host);
     lg_copy_abandon(copy);
@@ -95,12 +95,12 @@ static void an_abandoned_copy_writes_nothing_more(void **state G_GNUC_UNUSED)
 
 static void a_destination_may_vanish(void **state G_GNUC_UNUSED)
 {
-    struct lg_door *other = lg_door_new(&host.host, host.disk);
+    struct lg_disk_handle *other = lg_disk_handle_new(&host.host, host.disk);
 
     start_copy(other, 0, LG_MIB, BLOCK);
     virtual_host_settle(&host);
-    lg_door_shut(other);
-    lg_door_unref(other);
+    lg_disk_handle_close(other);
+    lg_disk_handle_unref(other);
     finish(0);
     assert_int_equal(outcome.result, -ENODEV);
     assert_false(outcome.wrote);

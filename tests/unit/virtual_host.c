@@ -45,7 +45,7 @@ void virtual_host_start(struct virtual_host *host, const char *options, uint64_t
                                                                    .engine = &fake_engine,
                                                                    .size = size,
                                                                    .budget = &host->budget,
-                                                                   .lender = &host->lender});
+                                                                   .zero_copy = &host->zero_copy});
 }
 
 void virtual_host_stop(struct virtual_host *host)

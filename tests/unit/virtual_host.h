@@ -12,7 +12,7 @@ struct virtual_host {
     GString *log;
     struct lg_address *address;
     struct lg_cache_budget budget;
-    struct lg_lender lender; /* has nothing to lend until a test sets it */
+    struct lg_zero_copy zero_copy; /* has no memory until a test sets it */
     struct lg_disk *disk;
 };
 

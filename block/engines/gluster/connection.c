@@ -1,7 +1,7 @@
 #include "block/engines/gluster/connection.h"
 
 #include "block/base/host.h"
-#include "block/engines/dial.h"
+#include "block/engines/connect.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -178,7 +178,7 @@ static void *keep(void *data)
     GError *error = NULL;
     glfs_t *client = NULL;
     /* libgfapi would give a silent first server minutes before it tried the second. */
-    int probe = lg_dial(address, &first_server, &error);
+    int probe = lg_connect_any(address, &first_server, &error);
 
     if (probe >= 0) {
         close(probe);

@@ -2,7 +2,7 @@
  * Asks glusterd for a brick's volfile, as a brick does when it starts. libgfapi can fetch only its
  * own. This is one ONC RPC call (RFC 5531) over TCP.
  */
-#include "block/engines/dial.h"
+#include "block/engines/connect.h"
 #include "block/engines/gluster/gluster.h"
 
 #include <string.h>
@@ -77,7 +77,7 @@ GPtrArray *gluster_brick_graph(const struct lg_address *address,
     const char *host = gluster_option(client, "remote-host");
     const char *folder = gluster_option(client, "remote-subvolume");
     unsigned server = 0;
-    int fd = host && folder && *folder ? lg_dial(address, &server, NULL) : -1;
+    int fd = host && folder && *folder ? lg_connect_any(address, &server, NULL) : -1;
 
     if (fd < 0)
         return NULL;

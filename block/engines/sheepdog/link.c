@@ -2,7 +2,7 @@
 
 #include "block/base/loop.h"
 #include "block/base/memory.h"
-#include "block/engines/dial.h"
+#include "block/engines/connect.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -307,7 +307,7 @@ static int start(struct sd_link *link, int fd, struct lg_server *node, GError **
     if (link->wake_fd < 0)
         return lg_fail_errno(error, errno, "cannot make an eventfd");
     for (unsigned i = 0; i < CONNECTIONS; i++) {
-        if (i && (link->connections[i].fd = lg_dial(&only_node, &(unsigned){0}, error)) < 0)
+        if (i && (link->connections[i].fd = lg_connect_any(&only_node, &(unsigned){0}, error)) < 0)
             return -ENOTCONN;
         tune(link->connections[i].fd);
     }
@@ -331,7 +331,7 @@ int sd_link_open(const struct lg_address *address, struct sd_link **opened, GErr
     while (untried.server_count && lg_now() < expiry - GREETING_TIME) {
         g_autoptr(GError) cause = NULL;
         unsigned node = 0;
-        int fd = lg_dial(&untried, &node, &cause);
+        int fd = lg_connect_any(&untried, &node, &cause);
 
         if (fd < 0) {
             node = untried.server_count - 1;

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "block/io/anticipation.h"
 #include "block/io/limit.h"
+#include "block/io/plug.h"
 #include "block/io/readahead.h"
 #include "block/io/stats.h"
 #include "block/io/transfer.h"
 
-struct lg_path {
+struct lg_pipeline {
     /* The disk keeps these current. */
     int64_t now;
     uint64_t size;
@@ -18,7 +18,7 @@ struct lg_path {
     bool lease_valid;  /* and that is still certain, so what is kept can be served */
     bool bypass_cache; /* the engine would be quicker */
     /* Called when the engine has lost its connection or its lock. */
-    void (*broken)(struct lg_path *path);
+    void (*broken)(struct lg_pipeline *pipeline);
 
     GQueue waiting;  /* for the limits, or for room in the queue */
     GQueue finished; /* the disk calls their `done` */
@@ -26,7 +26,7 @@ struct lg_path {
 
     struct lg_limit operations, bytes;
     struct lg_queue queue;
-    struct lg_anticipation anticipation;
+    struct lg_plug plug;
     int64_t hold_end; /* the earliest of the batches that are held for it; LG_NEVER if none is */
     struct lg_cache cache;
     bool reads_ahead;
@@ -35,25 +35,25 @@ struct lg_path {
     int logged_fault;
 };
 
-void lg_path_init(struct lg_path *path, struct lg_host *host, const struct lg_address *address,
-                  struct lg_cache_budget *budget);
+void lg_pipeline_init(struct lg_pipeline *pipeline, struct lg_host *host,
+                      const struct lg_address *address, struct lg_cache_budget *budget);
 /* It must be idle. */
-void lg_path_clear(struct lg_path *path);
+void lg_pipeline_clear(struct lg_pipeline *pipeline);
 
 /* Sends on what can go, and returns when the limits will let more go. */
-int64_t lg_path_advance(struct lg_path *path, struct lg_volume *volume);
+int64_t lg_pipeline_advance(struct lg_pipeline *pipeline, struct lg_volume *volume);
 
 /* Empties the cache, and keeps out of it what the engine is working on. */
-void lg_path_distrust(struct lg_path *path);
+void lg_pipeline_distrust(struct lg_pipeline *pipeline);
 /* Finishes every request whose deadline is `time` or earlier. */
-void lg_path_expire(struct lg_path *path, int64_t time, int result);
+void lg_pipeline_expire(struct lg_pipeline *pipeline, int64_t time, int result);
 
 /* Whether the engine holds none of its operations. */
-bool lg_path_engine_is_idle(const struct lg_path *path);
+bool lg_pipeline_engine_is_idle(const struct lg_pipeline *pipeline);
 /* And no request is on its way there. */
-bool lg_path_is_empty(const struct lg_path *path);
+bool lg_pipeline_is_empty(const struct lg_pipeline *pipeline);
 /* Whether it holds any that is more than a read. */
-bool lg_path_is_writing(const struct lg_path *path);
+bool lg_pipeline_is_writing(const struct lg_pipeline *pipeline);
 /* When the engine was given the oldest operation that it still holds; LG_NEVER if there is none. */
-int64_t lg_path_oldest_start(const struct lg_path *path);
-struct lg_stats lg_path_stats(const struct lg_path *path);
+int64_t lg_pipeline_oldest_start(const struct lg_pipeline *pipeline);
+struct lg_stats lg_pipeline_stats(const struct lg_pipeline *pipeline);

@@ -1,4 +1,4 @@
-#include "block/engines/dial.h"
+#include "block/engines/connect.h"
 
 #include <netdb.h>
 #include <string.h>
@@ -25,7 +25,7 @@ static int connect_to(const struct addrinfo *target)
     return fd;
 }
 
-static int dial_server(const struct lg_server *server, const char **cause)
+static int connect_to_server(const struct lg_server *server, const char **cause)
 {
     g_autofree char *port = g_strdup_printf("%u", server->port);
     struct addrinfo *targets;
@@ -46,7 +46,7 @@ static int dial_server(const struct lg_server *server, const char **cause)
     return fd;
 }
 
-int lg_dial(const struct lg_address *address, unsigned *index, GError **error)
+int lg_connect_any(const struct lg_address *address, unsigned *index, GError **error)
 {
     /* Each server takes two bytes of an address at least. */
     const char *causes[LG_ADDRESS_MAX / 2] = {0};
@@ -54,7 +54,7 @@ int lg_dial(const struct lg_address *address, unsigned *index, GError **error)
 
     for (unsigned tried = 0; tried < address->server_count; tried++) {
         unsigned i = (*index + tried) % address->server_count;
-        int fd = dial_server(&address->servers[i], &causes[i]);
+        int fd = connect_to_server(&address->servers[i], &causes[i]);
 
         if (fd >= 0) {
             *index = i;

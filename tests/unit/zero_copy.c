@@ -10,7 +10,7 @@
 
 static uint8_t (*slots)[BLOCK];
 
-static int start_lending(void **state G_GNUC_UNUSED)
+static int set_up(void **state G_GNUC_UNUSED)
 {
     int fd = memfd_create("ring", 0);
     size_t size = SLOTS * sizeof(*slots);
@@ -20,19 +20,19 @@ static int start_lending(void **state G_GNUC_UNUSED)
     start(LG_SYNC_ALWAYS, ";readahead=off");
     memset(fake.data, 7, SIZE);
     fake.abilities.can_borrow = true;
-    host.lender = (struct lg_lender){.fd = fd, .base = slots, .size = size};
+    host.zero_copy = (struct lg_zero_copy){.fd = fd, .base = slots, .size = size};
     virtual_host_settle(&host);
     return 0;
 }
 
-static int stop_lending(void **state)
+static int tear_down(void **state)
 {
     stop(state);
-    assert_int_equal(host.lender.loans, 0);
-    lg_lender_recall(&host.lender);
-    assert_null(host.lender.alias);
-    munmap(slots, host.lender.size);
-    return close(host.lender.fd);
+    assert_int_equal(host.zero_copy.outstanding, 0);
+    lg_zero_copy_revoke(&host.zero_copy);
+    assert_null(host.zero_copy.alias);
+    munmap(slots, host.zero_copy.size);
+    return close(host.zero_copy.fd);
 }
 
 static struct job *read_into(unsigned slot, uint64_t block)
@@ -91,11 +91,11 @@ static void reads_beside_a_late_one_still_get_their_data(void **state G_GNUC_UNU
 
 int main(void)
 {
-#define lending_test(test) cmocka_unit_test_setup_teardown(test, start_lending, stop_lending)
+#define zero_copy_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        lending_test(the_engine_fills_the_requests_own_buffer),
-        lending_test(a_late_read_leaves_its_buffer_and_the_cache_alone),
-        lending_test(reads_beside_a_late_one_still_get_their_data),
+        zero_copy_test(the_engine_fills_the_requests_own_buffer),
+        zero_copy_test(a_late_read_leaves_its_buffer_and_the_cache_alone),
+        zero_copy_test(reads_beside_a_late_one_still_get_their_data),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

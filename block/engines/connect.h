@@ -7,4 +7,4 @@
  * Tries the address's servers in turn, starting at *index, and returns a blocking TCP socket to
  * the first that accepts, with *index set to it. Otherwise -ENOTCONN, with each server's cause.
  */
-int lg_dial(const struct lg_address *address, unsigned *index, GError **error);
+int lg_connect_any(const struct lg_address *address, unsigned *index, GError **error);
