@@ -5,7 +5,8 @@ add_library(lungate-block SHARED
   io/cache.c io/pipeline.c io/plug.c io/queue.c io/readahead.c io/request.c io/streams.c
   io/transfer.c io/zero_copy.c
   jobs/copy.c jobs/fill.c
-  ownership/claim.c ownership/proof.c ownership/record.c ownership/steering.c ownership/tenure.c)
+  ownership/claim.c ownership/placement.c ownership/proof.c ownership/record.c ownership/steering.c
+  ownership/tenure.c)
 target_link_libraries(lungate-block PUBLIC PkgConfig::GLIB Threads::Threads
                       PRIVATE lungate-allocator ${CMAKE_DL_LIBS})
 target_link_options(lungate-block PRIVATE LINKER:-Bsymbolic-functions)

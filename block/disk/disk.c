@@ -8,16 +8,6 @@
 #define TICK (100 * LG_MILLISECOND)
 /* Requests wait this long for the first connection, so that a host's first scan finds a disk. */
 #define FIRST_OPEN_GRACE (5 * LG_SECOND)
-/* An engine that has kept an operation or a call this long makes the disk not ready. */
-#define STALL_LIMIT (20 * LG_SECOND)
-/* With other gateways to turn to, hosts are told sooner that this one is cut off. */
-#define SHARED_CALL_LIMIT (5 * LG_SECOND)
-/* And a handover waits no longer for operations that it can leave behind. */
-#define YIELD_LIMIT (5 * LG_SECOND)
-/* For give_up_volume(). The first outlasts an engine's own timeout and the next takeover. */
-#define PROBATION (90 * LG_SECOND)
-#define FIRST_ABSENCE (8 * LG_SECOND)
-#define LONGEST_ABSENCE (32 * LG_SECOND)
 /* A proof from slow records is quicker than the engine only if this many requests share it. */
 #define PROOF_SHARERS 32
 /* How long a write that will be refused is kept, while the LUN is being taken over. */
@@ -50,23 +40,12 @@ void lg_disk_submit(struct lg_disk *disk, struct lg_request *request)
     }
 }
 
-/*
- * A write that arrived at a non-owner may be an old one, which its host has long since retried
- * elsewhere and overwritten. So it never runs, even if the LUN is ours by now.
- */
-static bool may_write(const struct lg_disk *disk, const struct lg_request *request)
-{
-    return disk->tenure.anonymous ||
-           (disk->tenure.state == LG_TENURE_OWNER && request->tenure == disk->tenure.number &&
-            (!request->origin_time || disk->tenure.start_times[0] < request->origin_time));
-}
-
 static void refuse(struct lg_disk *disk, struct lg_request *request)
 {
     int64_t now = disk->pipeline.now;
     int result = disk->tenure.state == LG_TENURE_OWNER
                      ? -EAGAIN
-                     : lg_tenure_refuse(&disk->tenure, request, now);
+                     : lg_placement_refuse(&disk->placement, request, now);
 
     if (result) {
         lg_request_finish(&disk->pipeline.finished, request, result);
@@ -90,7 +69,7 @@ static void admit_arrivals(struct lg_disk *disk)
         if (request->kind == LG_PROBE) {
             request->from_memory = disk->tenure.number != 0;
             lg_request_finish(&disk->pipeline.finished, request, 0);
-        } else if (writes && !may_write(disk, request)) {
+        } else if (writes && !lg_tenure_may_write(&disk->tenure, request)) {
             refuse(disk, request);
         } else if (request->kind == LG_FLUSH && !disk->tenure.number) {
             /* Only the owner has writes to flush, and only it can vouch for them. */
@@ -99,8 +78,8 @@ static void admit_arrivals(struct lg_disk *disk)
             else
                 lg_request_finish(&disk->pipeline.finished, request, 0);
         } else {
-            disk->tenure.last_write_time =
-                writes ? disk->pipeline.now : disk->tenure.last_write_time;
+            disk->placement.last_write_time =
+                writes ? disk->pipeline.now : disk->placement.last_write_time;
             g_queue_push_tail_link(&disk->pipeline.waiting, link);
         }
     }
@@ -184,10 +163,10 @@ static void give_up_volume(struct lg_disk *disk, const char *cause)
         return;
     if (disk->session.claim.holding && has_successor(disk)) {
         if (now < disk->probation_end)
-            disk->absence = CLAMP(disk->absence * 2, FIRST_ABSENCE, LONGEST_ABSENCE);
+            disk->absence = CLAMP(disk->absence * 2, LG_FIRST_ABSENCE, LG_LONGEST_ABSENCE);
         else
             disk->absence = 0;
-        disk->probation_end = now + PROBATION;
+        disk->probation_end = now + LG_PROBATION;
         lg_session_stay_closed(&disk->session, now + disk->absence);
     }
     lg_session_break(&disk->session, g_error_new_literal(LG_ERROR, ENOTCONN, cause));
@@ -228,7 +207,6 @@ static void follow_claim(struct lg_disk *disk)
     const struct lg_claim *claim = claim_of(disk);
     const struct lg_address *address = disk->session.address;
     struct lg_pipeline *pipeline = &disk->pipeline;
-    uint64_t number = disk->tenure.number;
 
     if (claim && claim->holding && claim->record.generation != disk->held_generation)
         inherit_writes(disk, claim);
@@ -236,13 +214,17 @@ static void follow_claim(struct lg_disk *disk)
         pipeline->transfers.loss = (struct lg_loss){0}; /* the next owner will report it */
     else if (round_has_lost_writes(disk))
         lg_loss_note(&pipeline->transfers.loss);
-    disk->tenure.unfit = claim && (claim->outdated || (disk->io_stalled && has_successor(disk)));
-    lg_tenure_update(&disk->tenure, claim, pipeline->now);
+    disk->placement.unfit = claim && (claim->outdated || (disk->io_stalled && has_successor(disk)));
+
+    enum lg_tenure_event event = lg_tenure_update(&disk->tenure, claim, pipeline->now);
+
+    if (lg_placement_update(&disk->placement, claim, event, pipeline->now))
+        lg_tenure_yield(&disk->tenure);
     if (!disk->tenure.number)
         lg_proof_fail(&disk->proof, &disk->arrivals);
     else if (!disk->session.job_running)
         lg_proof_succeed(&disk->proof, &pipeline->finished);
-    if (disk->tenure.number != number) {
+    if (event != LG_TENURE_UNCHANGED) {
         lg_pipeline_distrust(pipeline);
         lg_requests_expire(&disk->refused, &pipeline->finished, LG_NEVER, -EAGAIN);
     }
@@ -316,7 +298,7 @@ static void flush_before_release(struct lg_disk *disk)
 static int64_t run_session(struct lg_disk *disk)
 {
     struct lg_session *session = &disk->session;
-    struct lg_tenure *tenure = &disk->tenure;
+    const struct lg_tenure *tenure = &disk->tenure;
     int64_t now = disk->pipeline.now;
     bool releasable = has_finished_yielding(disk) && !disk->pipeline.transfers.dirty;
     bool lost = lg_loss_is_pending(&disk->pipeline.transfers.loss, now);
@@ -326,17 +308,18 @@ static int64_t run_session(struct lg_disk *disk)
     if (disk->closing && (tenure->anonymous || !tenure->number) &&
         !(session->job_running && session->state == LG_SESSION_OPEN))
         lg_session_stop(session);
-    if (tenure->urgent || ((releasable || loss_is_news) && !session->job_running))
+    if (disk->placement.urgent || ((releasable || loss_is_news) && !session->job_running))
         lg_session_hurry(session);
-    tenure->urgent = false;
+    disk->placement.urgent = false;
 
     int64_t due = lg_session_due(session, lg_pipeline_engine_is_idle(&disk->pipeline));
 
     if (due > now && (session->job_running || !lg_proof_is_wanted(&disk->proof)))
         return due;
 
-    struct lg_claim_goal goal = lg_tenure_goal(tenure, releasable, now);
+    struct lg_claim_goal goal = lg_placement_goal(&disk->placement, now);
 
+    goal.release = releasable;
     goal.size = disk->pipeline.size;
     goal.lost = lost;
     goal.prove_only = due > now;
@@ -352,7 +335,7 @@ static int64_t run_session(struct lg_disk *disk)
 static bool awaits_first_open(const struct lg_disk *disk, const struct lg_disk_status *status)
 {
     return !disk->was_ready && status->result == -ENOTCONN && !disk->session.failure &&
-           !disk->tenure.drained && disk->pipeline.now < disk->birth_time + FIRST_OPEN_GRACE;
+           !disk->placement.drained && disk->pipeline.now < disk->birth_time + FIRST_OPEN_GRACE;
 }
 
 /*
@@ -367,11 +350,11 @@ static void watch_for_stalls(struct lg_disk *disk)
     bool in_a_hurry = open && disk->tenure.state == LG_TENURE_YIELDING &&
                       (can_be_evicted(disk) || can_release_past_reads(disk));
 
-    disk->io_stalled =
-        now - (in_a_hurry ? YIELD_LIMIT : STALL_LIMIT) >= lg_pipeline_oldest_start(&disk->pipeline);
+    disk->io_stalled = now - (in_a_hurry ? LG_YIELD_LIMIT : LG_STALL_LIMIT) >=
+                       lg_pipeline_oldest_start(&disk->pipeline);
     disk->call_stalled =
         session->job_running &&
-        now - session->job_start_time >= (is_shared(disk) ? SHARED_CALL_LIMIT : STALL_LIMIT);
+        now - session->job_start_time >= (is_shared(disk) ? LG_SHARED_CALL_LIMIT : LG_STALL_LIMIT);
     if (disk->io_stalled && open && session->claim.holding && has_successor(disk) &&
         !can_release_past_reads(disk))
         give_up_volume(disk, STALLED);
@@ -461,7 +444,8 @@ struct lg_disk *lg_disk_new(struct lg_host *host, const struct lg_disk_config *c
 {
     struct lg_disk *disk = g_new0(struct lg_disk, 1);
 
-    disk->host = disk->session.host = disk->tenure.host = disk->log.host = host;
+    disk->host = disk->session.host = disk->placement.host = disk->log.host = host;
+    disk->placement.tenure = &disk->tenure;
     disk->log.location = config->address->location;
     disk->birth_time = host->now(host);
     disk->session.address = config->address;
@@ -495,7 +479,7 @@ uint64_t lg_disk_size(const struct lg_disk *disk)
 
 void lg_disk_grow(struct lg_disk *disk, uint64_t size)
 {
-    disk->tenure.urgent |= size > disk->pipeline.size;
+    disk->placement.urgent |= size > disk->pipeline.size;
     disk->pipeline.size = MAX(disk->pipeline.size, size);
 }
 
@@ -508,25 +492,25 @@ void lg_disk_set_gateway(struct lg_disk *disk, const struct lg_gateway *gateway)
 {
     struct lg_gateway *self = &disk->tenure.self;
 
-    disk->tenure.urgent |= strcmp(self->serial, gateway->serial) != 0 ||
-                           self->pinned != gateway->pinned || self->group != gateway->group;
+    disk->placement.urgent |= strcmp(self->serial, gateway->serial) != 0 ||
+                              self->pinned != gateway->pinned || self->group != gateway->group;
     *self = *gateway;
 }
 
 void lg_disk_set_drained(struct lg_disk *disk, bool drained)
 {
-    disk->tenure.drained = drained || disk->closing;
+    disk->placement.drained = drained || disk->closing;
 }
 
 void lg_disk_take_over(struct lg_disk *disk, bool confirmed)
 {
-    lg_tenure_demand(&disk->tenure, confirmed, disk->session.claim.record.generation,
-                     disk->host->now(disk->host));
+    lg_placement_demand(&disk->placement, confirmed, disk->session.claim.record.generation,
+                        disk->host->now(disk->host));
 }
 
 void lg_disk_close(struct lg_disk *disk)
 {
-    disk->closing = disk->tenure.drained = true;
+    disk->closing = disk->placement.drained = true;
     if (!disk->flushing)
         lg_pipeline_expire(&disk->pipeline, LG_NEVER, -ENOTCONN);
 }

@@ -4,9 +4,9 @@
 #include "block/disk/log.h"
 #include "block/disk/session.h"
 #include "block/io/pipeline.h"
+#include "block/ownership/placement.h"
 #include "block/ownership/proof.h"
 #include "block/ownership/steering.h"
-#include "block/ownership/tenure.h"
 
 #define STALLED "the engine has stopped answering"
 
@@ -33,6 +33,7 @@ struct lg_disk {
 
     struct lg_session session;
     struct lg_tenure tenure;
+    struct lg_placement placement;
     struct lg_steering steering;
     struct lg_proof proof;
     struct lg_pipeline pipeline;

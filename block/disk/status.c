@@ -47,7 +47,7 @@ static int find_trouble(const struct lg_disk *disk, const char **trouble)
         *trouble = "closing";
     else if (disk->session.claim.outdated)
         *trouble = disk->session.claim.outdated;
-    else if (disk->tenure.drained)
+    else if (disk->placement.drained)
         *trouble = "this gateway is drained";
     else if (disk->tenure.self.pinned && !disk->tenure.number)
         *trouble = "waiting for earlier writes to settle";

@@ -3,20 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Clocks run at slightly different rates. */
-#define LEASE_WAIT (LG_LEASE + LG_LEASE / 10)
-
-#define IDLE_INTERVAL LG_SECOND
-/* How often an owner looks for requests, and a waiting gateway repeats its own. */
-#define REQUEST_INTERVAL (400 * LG_MILLISECOND)
-#define EAGER_INTERVAL (100 * LG_MILLISECOND)
-/* An owner that has not answered for this long is taken for dead. */
-#define SILENCE_LIMIT (3 * LG_SECOND)
-/* A released LUN is left this long for whoever asked for it, or is preferred. */
-#define VACANCY_GRACE (2 * LG_SECOND)
-/* After a failback's or an operator's request, even hosts' writes elsewhere wait this long. */
-#define PROMISE_TIME (5 * LG_SECOND)
-
 struct round {
     struct lg_claim *claim;
     const struct lg_claim_goal *goal;
@@ -55,7 +41,7 @@ static int check_size(struct round *round)
     struct lg_claim *claim = round->claim;
     uint64_t needed = MAX(round->goal->size, is_confirmed(round) ? 0 : claim->record.size);
 
-    if (claim->volume_size >= needed && round->start < claim->volume_size_time + IDLE_INTERVAL)
+    if (claim->volume_size >= needed && round->start < claim->volume_size_time + LG_IDLE_INTERVAL)
         return 0;
     claim->volume_size_time = round->start;
 
@@ -82,7 +68,7 @@ static int check_export(struct round *round)
 
     if (result)
         return result;
-    claim->next_export_check = round->start + IDLE_INTERVAL;
+    claim->next_export_check = round->start + LG_IDLE_INTERVAL;
     if (strcmp(export.serial, round->goal->self.serial) != 0)
         export = (struct lg_export_record){0};
     if (export.retired) {
@@ -240,7 +226,7 @@ static int renew(struct round *round)
     if (round->goal->release)
         return release(round);
     if (!round->goal->self.pinned)
-        claim->next_round = round->start + REQUEST_INTERVAL;
+        claim->next_round = round->start + LG_REQUEST_INTERVAL;
     return check_size(round) ?: check_export(round) ?: answer_requests(round);
 }
 
@@ -288,7 +274,7 @@ static int become_holder(struct round *round)
     if (claim->outdated || is_forbidden(round) || (claim->record.held && !may_seize(round)))
         return round->engine->unlock(round->volume, round->error);
 
-    int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LEASE_WAIT : LG_SETTLE_WAIT;
+    int64_t wait = !claim->record.held ? 0 : is_fenced(round) ? LG_LEASE_WAIT : LG_SETTLE_WAIT;
     bool same_lun = strcmp(claim->record.owner.serial, goal->self.serial) == 0;
     bool may_be_paused = claim->record.held && !is_ours(round) && !is_confirmed(round);
     uint64_t hosts = claim->record.owner.hosts;
@@ -322,7 +308,7 @@ static int send_request(struct round *round, enum lg_handover_reason reason)
 {
     struct lg_claim *claim = round->claim;
 
-    if (round->start < claim->ask_time + REQUEST_INTERVAL)
+    if (round->start < claim->ask_time + LG_REQUEST_INTERVAL)
         return 0;
     claim->ask_time = round->start;
 
@@ -358,9 +344,9 @@ static int take(struct round *round, int64_t silence)
 {
     struct lg_claim *claim = round->claim;
     bool held = claim->record.held;
-    bool dead = silence >= SILENCE_LIMIT;
+    bool dead = silence >= LG_SILENCE_LIMIT;
     /* An attempt on a live owner's lock could disturb its renewal. */
-    int result = held && !is_ours(round) && silence < SILENCE_LIMIT / 2
+    int result = held && !is_ours(round) && silence < LG_SILENCE_LIMIT / 2
                      ? -EBUSY
                      : try_lock(round, dead && (held || is_confirmed(round)));
 
@@ -386,13 +372,14 @@ static int ask(struct round *round)
 
     if (!claim->record.held || may_seize(round))
         result = take(round, silence);
-    else if (silence >= SILENCE_LIMIT)
+    else if (silence >= LG_SILENCE_LIMIT)
         obstruct(round, -ENODEV,
                  "its owner %s does not answer, and this volume cannot be fenced; make sure that "
                  "the owner is powered off, then confirm a takeover",
                  claim->record.owner.name);
     if (claim->obstacle != -ENODEV)
-        claim->next_round = round->start + (claim->holding ? REQUEST_INTERVAL : EAGER_INTERVAL);
+        claim->next_round =
+            round->start + (claim->holding ? LG_REQUEST_INTERVAL : LG_EAGER_INTERVAL);
     if (result || claim->holding || !claim->record.held)
         return result;
     /* A live holder of our own name is a second daemon, and only an operator may choose. */
@@ -409,7 +396,7 @@ static int check_owner(struct round *round)
     /* Our own slowness in asking is no silence of the owner's. */
     if (!claim->checking_since)
         claim->checking_since = now(round);
-    claim->owner_silent = round->start - claim->checking_since >= SILENCE_LIMIT;
+    claim->owner_silent = round->start - claim->checking_since >= LG_SILENCE_LIMIT;
     return result;
 }
 
@@ -425,12 +412,12 @@ static bool should_ask(const struct round *round, bool was_obstructed)
     if (claim->record.held)
         return goal->reason || is_ours(round) || (was_obstructed && !claim->owner_answered);
     /* Having just let go, leave time for the gateway that asked. */
-    if (claim->watched && is_ours(round) && age < VACANCY_GRACE / 2)
+    if (claim->watched && is_ours(round) && age < LG_VACANCY_GRACE / 2)
         return false;
     /* The last owner has sent its hosts away, and they try every standby. */
-    if (claim->record.sticky && !claim->asking_since && age < PROMISE_TIME)
+    if (claim->record.sticky && !claim->asking_since && age < LG_PROMISE_TIME)
         return false;
-    return goal->reason || age >= VACANCY_GRACE || claim->asking_since || goal->self.pinned ||
+    return goal->reason || age >= LG_VACANCY_GRACE || claim->asking_since || goal->self.pinned ||
            (first_in_line && !claim->watched);
 }
 
@@ -461,7 +448,7 @@ static int stand_by(struct round *round)
     /* The request was meant for the last owner. The disk may think better of it. */
     if (claim->watched && claim->record.held && claim->record.generation != known_generation &&
         goal->reason == LG_REASON_WRITES) {
-        claim->next_round = round->start + EAGER_INTERVAL;
+        claim->next_round = round->start + LG_EAGER_INTERVAL;
         return 0;
     }
     if (should_ask(round, was_obstructed))
@@ -506,7 +493,7 @@ int lg_claim_round(struct lg_claim *claim, const struct lg_claim_goal *goal,
 
     if (goal->prove_only)
         return require_record(&round, claim->record);
-    claim->next_round = round.start + IDLE_INTERVAL;
+    claim->next_round = round.start + LG_IDLE_INTERVAL;
     if (goal->anonymous)
         return hold_lock_only(&round);
     if (!claim->holding && !*goal->self.serial) {
@@ -518,7 +505,7 @@ int lg_claim_round(struct lg_claim *claim, const struct lg_claim_goal *goal,
 
     claim->watched = true;
     /* Until we have seen the next owner, our hosts are told of the last. */
-    if (!claim->record.held && round.start < claim->record_time + VACANCY_GRACE / 2)
-        claim->next_round = MIN(claim->next_round, round.start + EAGER_INTERVAL);
+    if (!claim->record.held && round.start < claim->record_time + LG_VACANCY_GRACE / 2)
+        claim->next_round = MIN(claim->next_round, round.start + LG_EAGER_INTERVAL);
     return result;
 }

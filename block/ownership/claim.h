@@ -5,11 +5,7 @@
 #pragma once
 
 #include "block/ownership/record.h"
-
-/* An owner may trust its cache for this long after it sent a proof of its lock. */
-#define LG_LEASE (3 * LG_SECOND)
-/* Without a fence: the time that a dead process's writes are given to land. */
-#define LG_SETTLE_WAIT (10 * LG_SECOND)
+#include "block/ownership/times.h"
 
 /* What the disk wants of the next round. */
 struct lg_claim_goal {

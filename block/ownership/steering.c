@@ -1,10 +1,5 @@
 #include "block/ownership/steering.h"
 
-/* Linux fails the path at once. A host that stays on it sends again well within this. */
-#define FAILURE_GAP (5 * LG_SECOND)
-/* Longer than a standby needs to find the owner silent, and name itself. */
-#define GUESS_INTERVAL (10 * LG_SECOND)
-
 /* In a ring, so that gateways which cannot serve do not just name each other. */
 static uint16_t next_peer(const struct lg_gateway *self, uint16_t after)
 {
@@ -18,23 +13,23 @@ static uint16_t next_peer(const struct lg_gateway *self, uint16_t after)
 void lg_steering_note_failure(struct lg_steering *steering, const struct lg_gateway *self,
                               int64_t now)
 {
-    if (!steering->last_failure || now - steering->last_failure > FAILURE_GAP) {
+    if (!steering->last_failure || now - steering->last_failure > LG_FAILURE_GAP) {
         steering->guess = 0;
-        steering->next_guess = now + GUESS_INTERVAL;
+        steering->next_guess = now + LG_GUESS_INTERVAL;
     }
     steering->last_failure = now;
     /* We cannot tell which of the others works, or which the host can reach: name each in turn. */
     if (now >= steering->next_guess && self->peer_count) {
         steering->guess = next_peer(self, steering->last_guess ?: self->group);
         steering->last_guess = steering->guess;
-        steering->next_guess = now + GUESS_INTERVAL;
+        steering->next_guess = now + LG_GUESS_INTERVAL;
     }
 }
 
 uint16_t lg_steering_group(const struct lg_steering *steering, const struct lg_gateway *self,
                            const struct lg_claim *claim, bool fit, int64_t now)
 {
-    if (!fit && steering->guess && now - steering->last_failure <= FAILURE_GAP)
+    if (!fit && steering->guess && now - steering->last_failure <= LG_FAILURE_GAP)
         return steering->guess;
     if (!claim)
         return 0;

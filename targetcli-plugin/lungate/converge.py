@@ -93,7 +93,7 @@ class Convergence:
             for identity in [] if export.deleted else [export.iqn, *(x.wwid for x in export.luns)]:
                 if holders.setdefault(identity, name) != name:
                     duplicates[name] = (f"{identity} belongs to {holders[identity]}; every export "
-                                    "needs an IQN and serials of its own")
+                                        "needs an IQN and serials of its own")
         return duplicates
 
     def _converge(self, name: str, export: Export | None) -> None:

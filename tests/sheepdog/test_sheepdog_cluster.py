@@ -103,7 +103,8 @@ def test_one_of_many_clients_gets_the_lock(vdi):
     clients = [vdi.handle(node % 3) for node in range(9)]
     with ThreadPoolExecutor(len(clients)) as threads:
         for _ in range(20):
-            winner, = (client for client, won in zip(clients, [*threads.map(try_lock, clients)]) if won)
+            results = [*threads.map(try_lock, clients)]
+            winner, = (client for client, won in zip(clients, results) if won)
             winner.unlock()
 
 
