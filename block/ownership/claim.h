@@ -1,5 +1,5 @@
 /*
- * The ownership protocol, as rounds of blocking calls to an engine. docs/multipath.md explains it.
+ * The ownership protocol, as rounds of blocking calls to an engine: see docs/architecture.md.
  * A claim is a plain value: a round works on a copy, off the disk's thread, and hands it back.
  */
 #pragma once
