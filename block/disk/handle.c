@@ -1,7 +1,7 @@
 #include "block/disk/handle.h"
 
 struct lg_disk_handle {
-    GMutex lock; /* held to post, and to shut */
+    GMutex lock; /* held to post, and to close */
     struct lg_host *host;
     struct lg_disk *disk;
 };

@@ -1,6 +1,7 @@
 /*
  * When a gateway wants its LUN, gives it up, or sends hosts elsewhere. The disk's thread.
- * It only reads the tenure, so a mistake here makes hosts wait and cannot harm their data.
+ * It only reads the tenure, so a mistake here makes hosts wait and cannot harm their data. The
+ * exception is an operator's confirmation, which it passes on to the claim.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * When a gateway may serve its LUN: the safety machine, on the disk's thread. claim.h does the
- * talking. placement.h decides where the LUN should be, and can only make an owner yield.
+ * talking. placement.h decides where the LUN should be, and its one input here is a yield.
  *
  *   From      When                                                      To
  *   standby   the claim holds, its lease is valid, and the waits for    owner, in a new term

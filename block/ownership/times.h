@@ -1,4 +1,4 @@
-/* Every time in the ownership protocol, and the order in which they must stand. */
+/* The times of the ownership protocol, and the order in which they must stand. */
 #pragma once
 
 #include "block/base/host.h"
@@ -23,7 +23,7 @@
  * first is given this long to find its login dead.
  */
 #define LG_LOGIN_WAIT (25 * LG_SECOND)
-/* A gateway that gets the LUN twice within this has hosts that write through several gateways. */
+/* A gateway that gets the LUN twice within this may have hosts that write through several. */
 #define LG_CONTEST_WINDOW (30 * LG_SECOND)
 
 static_assert(LG_LEASE < LG_LEASE_WAIT, "a successor must outwait the lease");

@@ -1,6 +1,7 @@
 /*
  * The storage servers: data, write cache, lock and records. Everything here happens in an instant;
- * engine.h is the way there and back. Each model gives no more than block/engine.h promises.
+ * engine.h is the way there and back. Each model gives no more than block/engines/engine.h
+ * promises.
  */
 #pragma once
 

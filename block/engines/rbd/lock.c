@@ -168,8 +168,7 @@ static int take(struct ceph_volume *ceph, GError **error)
         return lg_fail_in_use(error);
     if (result || ceph->address->readonly)
         return result;
-    /* Before, in case we die with the lock; and after, in case a competitor has signed meanwhile.
-     */
+    /* Before, in case we die with the lock; and after, in case another has signed meanwhile. */
     result = sign(ceph, error);
     if (result)
         return result;
