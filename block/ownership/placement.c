@@ -13,9 +13,8 @@
 static void count_bounce(struct lg_placement *placement, int64_t now)
 {
     const struct lg_tenure *tenure = placement->tenure;
-    bool bounced = lg_tenure_began_within(tenure, 1, LG_CONTEST_WINDOW, now);
 
-    placement->bounces = bounced ? placement->bounces + 1 : 0;
+    placement->bounces = lg_tenure_is_contested(tenure, now) ? placement->bounces + 1 : 0;
     if (placement->bounces == MAX_BOUNCES && tenure->self.group) {
         placement->bounces = 0;
         placement->sticky_until = now + LG_STICKY_TIME;
@@ -64,7 +63,7 @@ static bool is_holding_on(const struct lg_placement *placement, int64_t now)
 {
     if (now < placement->sticky_until)
         return true;
-    return lg_tenure_began_within(placement->tenure, 1, LG_CONTEST_WINDOW, now) &&
+    return lg_tenure_is_contested(placement->tenure, now) &&
            lg_tenure_began_within(placement->tenure, 0, LG_CONTESTED_TENURE, now) &&
            now - placement->last_write_time < LG_WRITE_LULL;
 }

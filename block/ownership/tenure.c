@@ -8,6 +8,11 @@ bool lg_tenure_began_within(const struct lg_tenure *tenure, unsigned terms_ago, 
     return tenure->count > terms_ago && now - tenure->start_times[terms_ago] < time;
 }
 
+bool lg_tenure_is_contested(const struct lg_tenure *tenure, int64_t now)
+{
+    return lg_tenure_began_within(tenure, 1, LG_CONTEST_WINDOW, now);
+}
+
 bool lg_tenure_needs_login_wait(const struct lg_tenure *tenure, const struct lg_claim *claim)
 {
     return claim->lone_host && tenure->self.hosts & ~claim->lone_host;
@@ -72,7 +77,7 @@ bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_clai
                             int64_t now)
 {
     /* A host that writes through several gateways at once does not probe in between. */
-    bool contested = lg_tenure_began_within(tenure, 1, LG_CONTEST_WINDOW, now);
+    bool contested = lg_tenure_is_contested(tenure, now);
 
     /* The next owner goes by the record. */
     return tenure->self.host_count <= 1 && claim->record.owner.hosts == tenure->self.hosts &&

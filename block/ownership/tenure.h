@@ -74,6 +74,8 @@ bool lg_tenure_trusts_clock(const struct lg_tenure *tenure, const struct lg_clai
 
 /* Whether the term must wait for the last owner's only host to find its login dead. */
 bool lg_tenure_needs_login_wait(const struct lg_tenure *tenure, const struct lg_claim *claim);
+/* Whether this gateway has got the LUN twice in quick succession. */
+bool lg_tenure_is_contested(const struct lg_tenure *tenure, int64_t now);
 /* `terms_ago` is 0 for the newest term, and at most 2. */
 bool lg_tenure_began_within(const struct lg_tenure *tenure, unsigned terms_ago, int64_t time,
                             int64_t now);
